@@ -6,16 +6,16 @@ from math import isfinite
 from typing import Any
 
 from symglm import runtime
+from symglm.batch.check import Question, answered, judged
+from symglm.batch.check_report import Check, number_text
+from symglm.batch.numerals import Number
+from symglm.batch.runner import Runner
+from symglm.batch.subject import Subject
+from symglm.batch.verdicts import Claim, Tolerance
 from symglm.errors import InputError, suggestion
-from symglm.grids.check import Question, answered, judged
-from symglm.grids.check_report import Check, number_text
-from symglm.grids.numerals import Number
-from symglm.grids.runner import Runner
-from symglm.grids.subject import Subject
-from symglm.grids.verdicts import Claim, Tolerance
-from symglm.language.parser import as_number
-from symglm.model.network import Model
-from symglm.numeric.methods import method_named
+from symglm.formula.parser import as_number
+from symglm.inputs.network import Model
+from symglm.methods.choice import method_named
 
 __all__ = ["assert_matches", "default_points"]
 

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from derivations import atlas
-from symglm.language.vocabulary import ACTIVATIONS
+from symglm.formula.vocabulary import ACTIVATIONS
 from symglm.model.families import FAMILIES
 
 each_entry = pytest.mark.parametrize("entry", atlas.entries(), ids=lambda entry: entry.folder.name)

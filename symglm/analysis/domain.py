@@ -10,16 +10,16 @@ from contextlib import contextmanager, suppress
 import sympy as sp
 from flint import arb
 
-from symglm.analysis.order import rational_between
+from symglm.algebra.core import core_form
+from symglm.algebra.effort import limited_effort
+from symglm.algebra.order import rational_between
+from symglm.algebra.settling import replaced
 from symglm.analysis.pieces import Piece, intervals_between, pieces, sign_between
 from symglm.analysis.roots import EndlessError, RootFinder
-from symglm.analysis.settling import replaced
-from symglm.balls.compiler import POINTS, compile_formula, constant
-from symglm.balls.growth import growth
-from symglm.balls.precision import working_precision
 from symglm.errors import InputError, NoProofError
-from symglm.formulas.core import core_form
-from symglm.formulas.effort import limited_effort
+from symglm.formula.compiler import POINTS, compile_formula, constant
+from symglm.formula.growth import growth
+from symglm.formula.precision import working_precision
 
 _WINDOW = sp.Integer(12)
 

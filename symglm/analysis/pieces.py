@@ -10,12 +10,12 @@ import sympy as sp
 from sympy.core.relational import Relational
 
 from symglm import limits
-from symglm.analysis.order import rational_between, sign
+from symglm.algebra.core import SWITCHES
+from symglm.algebra.functions import z
+from symglm.algebra.order import rational_between, sign
+from symglm.algebra.settling import floor, replaced, settled
 from symglm.analysis.roots import EndlessError, RootFinder
-from symglm.analysis.settling import floor, replaced, settled
 from symglm.errors import InputError, NoProofError
-from symglm.formulas.core import SWITCHES
-from symglm.formulas.functions import z
 
 
 @dataclass(frozen=True)

@@ -10,15 +10,15 @@ import sympy as sp
 from flint import arb
 
 from symglm import limits
-from symglm.analysis.order import compare, is_identically_zero, sign
-from symglm.analysis.settling import replaced
-from symglm.balls.compiler import compile_formula
-from symglm.balls.growth import growth
-from symglm.balls.intervals import INTERVALS, Interval, span
-from symglm.balls.precision import from_fraction, to_fraction, working_precision
+from symglm.algebra.core import core_form
+from symglm.algebra.functions import Phi, Root, Sigmoid, Softplus, z
+from symglm.algebra.order import compare, is_identically_zero, sign
+from symglm.algebra.settling import replaced
 from symglm.errors import NoProofError
-from symglm.formulas.core import core_form
-from symglm.formulas.functions import Phi, Root, Sigmoid, Softplus, z
+from symglm.formula.compiler import compile_formula
+from symglm.formula.growth import growth
+from symglm.formula.intervals import INTERVALS, Interval, span
+from symglm.formula.precision import from_fraction, to_fraction, working_precision
 
 _BITS = 256
 _MOST_BOXES = 6_000

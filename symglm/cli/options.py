@@ -88,7 +88,7 @@ def noise_for(channel: Any, noise: str | None) -> str:
 
 def check_plot(path: Path | None) -> None:
     if path is not None:
-        from symglm.export.plot_canvas import figure_file
+        from symglm.figures.canvas import figure_file
 
         figure_file(path)
 

@@ -7,15 +7,15 @@ from typing import Any
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
+from symglm.algebra.build import substitute
+from symglm.algebra.functions import z
+from symglm.codegen import generate
 from symglm.errors import InputError, suggestion
 from symglm.export import latex, text
-from symglm.export.code import generate
-from symglm.formulas.functions import z
-from symglm.language.build import substitute
-from symglm.model.channel import Channel, as_prior
-from symglm.model.distribution import Distribution
-from symglm.model.network import Model, _as_size, located
-from symglm.model.parameters import as_values, check_known
+from symglm.inputs.channel import Channel, as_prior
+from symglm.inputs.distribution import Distribution
+from symglm.inputs.network import Model, _as_size, located
+from symglm.inputs.parameters import as_values, check_known
 from symglm.runtime import checkpoint
 from symglm.symbolic.cells import Cutter
 from symglm.symbolic.equations import Equation, Section, Sentence, Verbatim, listed

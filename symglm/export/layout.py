@@ -7,10 +7,10 @@ from functools import lru_cache
 import sympy as sp
 from sympy.functions.elementary.piecewise import ExprCondPair
 
+from symglm.algebra.functions import z
 from symglm.export import notation
 from symglm.export.latex_math import Printer, latex_of
 from symglm.export.width import width
-from symglm.formulas.functions import z
 from symglm.symbolic.symbols import Total, k, y
 
 _MOST_CASES = 8

@@ -6,7 +6,7 @@ from decimal import Context, Decimal
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
-from symglm.formulas.functions import Phi, z
+from symglm.algebra.functions import Phi, z
 from symglm.symbolic.symbols import Indicator, Normal, Total, m, named
 
 _OPERATORS = (sp.Integral, sp.Sum, Total)

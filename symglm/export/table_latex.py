@@ -1,11 +1,11 @@
-"""A reference table as LaTeX. `symglm.grids.table_file` reads it back."""
+"""A reference table as LaTeX. `symglm.batch.table_file` reads it back."""
 
 from collections.abc import Iterator, Sequence
 
+from symglm.batch.heading import heading_lines
+from symglm.batch.runner import Record
 from symglm.export.latex import escaped
 from symglm.export.names import latex_name
-from symglm.grids.heading import heading_lines
-from symglm.grids.runner import Record
 
 # In digits, the text width of the article class at 10 pt. The gap between columns counts as `_GAP` of them.
 _LINE, _GAP = 68, 2.5

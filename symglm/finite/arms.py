@@ -6,13 +6,13 @@ from functools import cached_property, lru_cache
 
 import sympy as sp
 
+from symglm.algebra.functions import Phi, z
+from symglm.analysis.laws import EXPONENTIAL, LAPLACE, LOGISTIC, NORMAL, UNIFORM, Shape
+from symglm.analysis.lowering import Branch, lower, shift_of
 from symglm.analysis.pieces import pieces
 from symglm.errors import InputError, NoProofError
-from symglm.formulas.functions import Phi, z
-from symglm.model.channel import Channel
-from symglm.model.components import EXPONENTIAL, LAPLACE, LOGISTIC, NORMAL, UNIFORM, Shape
-from symglm.model.distribution import Distribution
-from symglm.model.lowering import Branch, lower, shift_of
+from symglm.inputs.channel import Channel
+from symglm.inputs.distribution import Distribution
 
 _DISTRIBUTION_FUNCTIONS = {
     NORMAL: Phi(z),

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from symglm.numeric.floats.quadrature import Array
+from symglm.methods.floats.quadrature import Array
 
 
 class Averages:

@@ -7,16 +7,16 @@ import numpy as np
 import sympy as sp
 from numpy.random import Generator
 
+from symglm.algebra.functions import z
+from symglm.analysis.laws import EXPONENTIAL, LAPLACE, LOGISTIC, UNIFORM, Atom, Component, Density, Gaussian, Shape
 from symglm.errors import InputError
 from symglm.finite.formulas import at, evaluator
-from symglm.formulas.functions import z
-from symglm.model.channel import Channel
-from symglm.model.components import EXPONENTIAL, LAPLACE, LOGISTIC, UNIFORM, Atom, Component, Density, Gaussian, Shape
-from symglm.model.distribution import Distribution
-from symglm.model.network import Layer
-from symglm.model.weights import Weights
-from symglm.numeric.floats.laws import law_of
-from symglm.numeric.floats.quadrature import Array, Panels
+from symglm.inputs.channel import Channel
+from symglm.inputs.distribution import Distribution
+from symglm.inputs.network import Layer
+from symglm.inputs.weights import Weights
+from symglm.methods.floats.laws import law_of
+from symglm.methods.floats.quadrature import Array, Panels
 
 _STANDARD: dict[Shape, Callable[..., Array]] = {
     UNIFORM: Generator.uniform,

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from symglm.algebra.core import CORE_ANALYTIC, core_form
+from symglm.algebra.functions import z
 from symglm.errors import InputError
-from symglm.formulas.core import CORE_ANALYTIC, core_form
-from symglm.formulas.functions import z
-from symglm.numeric.floats.formulas import compiled, number
+from symglm.methods.floats.formulas import compiled, number
 
 Evaluator = Callable[[Mapping[sp.Symbol, Any]], Any]
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from symglm.numeric.floats.quadrature import Array
+from symglm.methods.floats.quadrature import Array
 
 _RANK_TOLERANCE = 1e-11
 

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator, SeedSequence, default_rng
 
+from symglm.batch.files import replace_file, writable
 from symglm.errors import InputError, suggestion
 from symglm.finite.drawing import apply, draw, draw_matrix, draw_through
 from symglm.finite.network import Network, as_seed
 from symglm.finite.posterior import Problem, exact_posterior
-from symglm.grids.files import replace_file, writable
-from symglm.model.network import Model, located
-from symglm.numeric.floats.quadrature import Array
+from symglm.inputs.network import Model, located
+from symglm.methods.floats.quadrature import Array
 from symglm.solving.chain import as_model
 
 FORMAT_VERSION = 1

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 
 from symglm import limits, runtime
+from symglm.batch.rows import aligned
 from symglm.errors import AccuracyError, InputError, OutOfTimeError
 from symglm.finite.ensemble import Ensemble, ensemble
 from symglm.finite.estimate import Estimate, as_json, concentration_of, mean_of, steady
 from symglm.finite.instance import OUTPUT, PATH, bare_constant, draw_instance, draw_output, stream
 from symglm.finite.network import Network, as_seed, as_whole
 from symglm.finite.posterior import Problem, exact_posterior
-from symglm.grids.rows import aligned
-from symglm.model.network import Model
-from symglm.numeric.floats.quadrature import Array
-from symglm.numeric.scalars import as_non_negative
+from symglm.inputs.network import Model
+from symglm.methods.floats.quadrature import Array
+from symglm.methods.scalars import as_non_negative
 from symglm.solving.chain import Chain, as_model
 from symglm.solving.float_chain import FloatChain
 from symglm.solving.solution import solve

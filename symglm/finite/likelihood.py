@@ -13,14 +13,14 @@ import numpy as np
 import sympy as sp
 from scipy.special import gammaln, xlogy
 
+from symglm.algebra.functions import z
 from symglm.analysis.pieces import pieces
 from symglm.errors import InputError, NoProofError
 from symglm.finite.arms import Arm, Stage
 from symglm.finite.formulas import at
-from symglm.formulas.functions import z
-from symglm.numeric.floats.formulas import number
-from symglm.numeric.floats.laws import law_of
-from symglm.numeric.floats.quadrature import Array
+from symglm.methods.floats.formulas import number
+from symglm.methods.floats.laws import law_of
+from symglm.methods.floats.quadrature import Array
 
 # Two outputs that agree this well are the same number, reached by sums in another order.
 _SAME = 1e-11

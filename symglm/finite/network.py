@@ -15,8 +15,8 @@ from symglm.errors import InputError
 from symglm.finite.arms import Stage, stage_of
 from symglm.finite.drawing import is_given
 from symglm.finite.likelihood import check_density
-from symglm.model.network import Model, located
-from symglm.numeric.floats.quadrature import Array
+from symglm.inputs.network import Model, located
+from symglm.methods.floats.quadrature import Array
 
 _KEPT_BITS = 42
 

@@ -19,7 +19,7 @@ from symglm.finite.likelihood import Likelihood, is_continuous, log_weight
 from symglm.finite.network import Network
 from symglm.finite.smoothing import Smoothed
 from symglm.finite.states import choices, picked
-from symglm.numeric.floats.quadrature import Array
+from symglm.methods.floats.quadrature import Array
 
 # Blocks of this many numbers stay in the processor's cache.
 _BLOCK_NUMBERS, _GAUSSIAN_BLOCK_NUMBERS = 50_000, 400_000

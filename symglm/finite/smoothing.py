@@ -11,15 +11,15 @@ import numpy as np
 import sympy as sp
 
 from symglm import limits
+from symglm.algebra.functions import z
 from symglm.analysis.pieces import pieces
 from symglm.errors import InputError
 from symglm.finite.arms import Arm, Stage
 from symglm.finite.formulas import at
 from symglm.finite.likelihood import Likelihood, log_weight, spread_of
-from symglm.formulas.functions import z
-from symglm.numeric.floats.formulas import Formula, compiled, number
-from symglm.numeric.floats.laws import REACH
-from symglm.numeric.floats.quadrature import PANEL, Array, Panels, resolved
+from symglm.methods.floats.formulas import Formula, compiled, number
+from symglm.methods.floats.laws import REACH
+from symglm.methods.floats.quadrature import PANEL, Array, Panels, resolved
 
 _ORDER = 20
 # In standard deviations. With this degree the series is good to 1e-9 where p is not negligible.

@@ -1,1 +1,1 @@
-"""Distributions, channels and networks as frozen, validated data."""
+"""Trusted: what a distribution and a channel mean."""

@@ -7,11 +7,8 @@ from dataclasses import replace
 import sympy as sp
 
 from symglm import limits
-from symglm.errors import InputError, suggestion
-from symglm.formulas.functions import x, z
-from symglm.language.parser import Source, check_arguments
-from symglm.language.vocabulary import function_named, spelled
-from symglm.model.components import (
+from symglm.algebra.functions import x, z
+from symglm.analysis.laws import (
     EXPONENTIAL,
     LAPLACE,
     LOGISTIC,
@@ -23,6 +20,9 @@ from symglm.model.components import (
     Poisson,
     Shape,
 )
+from symglm.errors import InputError, suggestion
+from symglm.formula.parser import Source, check_arguments
+from symglm.formula.vocabulary import function_named, spelled
 
 _ZERO, _ONE, _HALF = sp.S.Zero, sp.S.One, sp.S.Half
 Components = tuple[Component, ...]

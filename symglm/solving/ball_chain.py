@@ -8,15 +8,16 @@ import numpy as np
 import sympy as sp
 from flint import arb, ctx
 
-from symglm.balls.compiler import constant
-from symglm.balls.precision import to_fraction, widened
+from symglm.analysis.lowering import lower
 from symglm.errors import InputError, NoProofError
-from symglm.model.channel import Channel
-from symglm.model.lowering import lower
-from symglm.model.validity import check_channel
-from symglm.numeric.methods import method_named
-from symglm.numeric.protocol import Observation, Point, Tolerances
-from symglm.numeric.value import Value
+from symglm.formula.compiler import constant
+from symglm.formula.precision import to_fraction, widened
+from symglm.inputs.channel import Channel
+from symglm.inputs.validity import check_channel
+from symglm.methods.choice import method_named
+from symglm.methods.protocol import Point
+from symglm.proof.protocol import Observation, Tolerances
+from symglm.proof.value import Value
 from symglm.runtime import checkpoint, reporting_to
 from symglm.solving.chain import Chain, Source, cost, image, inputs, is_discrete
 from symglm.solving.float_chain import FloatChain, Vector

@@ -17,17 +17,17 @@ from typing import Any
 
 import sympy as sp
 
-from symglm.analysis.order import sign
+from symglm.algebra.core import SWITCHES, core_form
+from symglm.algebra.functions import z
+from symglm.algebra.order import sign
+from symglm.analysis.lowering import lower
 from symglm.analysis.pieces import split
 from symglm.analysis.roots import RootFinder
 from symglm.errors import InputError, NoProofError
-from symglm.formulas.core import SWITCHES, core_form
-from symglm.formulas.functions import z
-from symglm.model.channel import Channel
-from symglm.model.distribution import Distribution
-from symglm.model.lowering import lower
-from symglm.model.network import Model
-from symglm.model.weights import Weights
+from symglm.inputs.channel import Channel
+from symglm.inputs.distribution import Distribution
+from symglm.inputs.network import Model
+from symglm.inputs.weights import Weights
 from symglm.solving.spectral.spectrum import Spectrum
 
 Source = Channel | Distribution

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from flint import arb
 
-from symglm.numeric.protocol import Tolerances
+from symglm.proof.protocol import Tolerances
 from symglm.solving.ball_chain import INFINITY, BallChain, State
 from symglm.solving.chain import cost, image, inputs
 from symglm.solving.fronts import Box

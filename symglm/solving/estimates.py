@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from flint import arb
 
-from symglm.balls.precision import widened
 from symglm.errors import ConvergenceError
+from symglm.formula.precision import widened
 from symglm.runtime import checkpoint
 from symglm.solving.ball_chain import INFINITY, BallChain, State
 from symglm.solving.chain import inputs

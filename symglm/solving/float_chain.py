@@ -8,12 +8,12 @@ import numpy as np
 import sympy as sp
 from numpy.typing import NDArray
 
+from symglm.analysis.lowering import lower
 from symglm.errors import ConvergenceError, InputError
-from symglm.model.channel import Channel
-from symglm.model.lowering import lower
-from symglm.model.network import located
-from symglm.model.validity import check_channel
-from symglm.numeric.floats import kernel
+from symglm.inputs.channel import Channel
+from symglm.inputs.network import located
+from symglm.inputs.validity import check_channel
+from symglm.methods.floats import kernel
 from symglm.runtime import checkpoint
 from symglm.solving.chain import Chain, Source, cost, image, inputs, is_continuous
 

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import sympy as sp
 from flint import arb
 
-from symglm.balls.compiler import constant
-from symglm.balls.precision import working_precision
+from symglm.analysis.lowering import lower
 from symglm.errors import AccuracyError
-from symglm.model.lowering import lower
-from symglm.numeric.methods import bits_for, carrying
-from symglm.numeric.value import Grade, Value
+from symglm.formula.compiler import constant
+from symglm.formula.precision import working_precision
+from symglm.methods.choice import bits_for, carrying
+from symglm.proof.value import Grade, Value
 from symglm.solving.ball_chain import INFINITY, BallChain
 from symglm.solving.chain import Chain, is_discrete
 from symglm.solving.landscape import Branches, find_branches

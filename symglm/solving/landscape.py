@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from symglm.model.lowering import lower
-from symglm.model.network import Model
+from symglm.analysis.lowering import lower
+from symglm.inputs.network import Model
 from symglm.solving.chain import Chain, is_discrete
 from symglm.solving.float_chain import FloatChain
 from symglm.solving.search import Census, Found, census, settle

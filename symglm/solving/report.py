@@ -6,10 +6,10 @@ from functools import reduce
 
 from flint import arb
 
-from symglm.balls.compiler import constant
-from symglm.balls.precision import widened
-from symglm.numeric.protocol import Tolerances
-from symglm.numeric.value import Value
+from symglm.formula.compiler import constant
+from symglm.formula.precision import widened
+from symglm.proof.protocol import Tolerances
+from symglm.proof.value import Value
 from symglm.solving.ball_chain import INFINITY, BallChain, State
 from symglm.solving.chain import Chain, is_discrete, steps_of
 from symglm.solving.estimates import Located, estimate

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields
 from typing import Any
 
-from symglm.numeric.value import Value
+from symglm.proof.value import Value
 
 
 def _as_json(result: Any) -> dict[str, Any]:

@@ -9,10 +9,10 @@ from typing import Any
 from flint import arb
 
 from symglm import runtime
-from symglm.balls.precision import working_precision
 from symglm.errors import AccuracyError, NoProofError
-from symglm.model.network import Model
-from symglm.numeric.methods import as_digits, bits_for, carrying, method_named
+from symglm.formula.precision import working_precision
+from symglm.inputs.network import Model
+from symglm.methods.choice import as_digits, bits_for, carrying, method_named
 from symglm.solving.chain import Chain, as_model
 from symglm.solving.float_chain import FloatChain
 from symglm.solving.landscape import Landscape, chain_landscape

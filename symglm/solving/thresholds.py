@@ -7,11 +7,11 @@ import numpy as np
 from flint import arb
 
 from symglm import runtime
-from symglm.balls.precision import working_precision
 from symglm.errors import AccuracyError, InputError, OutOfTimeError, suggestion
-from symglm.model.network import Model
-from symglm.numeric.methods import as_digits, bits_for, method_named
-from symglm.numeric.value import Value
+from symglm.formula.precision import working_precision
+from symglm.inputs.network import Model
+from symglm.methods.choice import as_digits, bits_for, method_named
+from symglm.proof.value import Value
 from symglm.solving.chain import as_model
 from symglm.solving.landscape import is_unbounded
 from symglm.solving.result import Threshold, Thresholds

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import sympy as sp
 
-from symglm.analysis.order import rational_between
+from symglm.algebra.functions import z
+from symglm.algebra.order import rational_between
+from symglm.analysis.lowering import Branch, Lowered
 from symglm.errors import NoProofError
-from symglm.formulas.functions import z
-from symglm.model.lowering import Branch, Lowered
 from symglm.symbolic.cells import Cell, Cutter, integral, reduced
 from symglm.symbolic.equations import dimension
 from symglm.symbolic.expansion import affine

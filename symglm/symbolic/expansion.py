@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import sympy as sp
 
-from symglm.formulas.functions import Phi
+from symglm.algebra.functions import Phi
 from symglm.symbolic.symbols import Normal
 
 _MOST_PRODUCTS = 2_500

@@ -10,8 +10,8 @@ from itertools import combinations
 import sympy as sp
 from sympy.simplify.fu import TR8
 
-from symglm.formulas.functions import Phi, x
-from symglm.model.components import LOGISTIC
+from symglm.algebra.functions import Phi, x
+from symglm.analysis.laws import LOGISTIC
 from symglm.symbolic.expansion import NoRuleError, Polynomial, coefficients, expansion, times
 from symglm.symbolic.symbols import Normal
 

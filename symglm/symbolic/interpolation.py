@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import sympy as sp
 
-from symglm.model.channel import Channel
+from symglm.inputs.channel import Channel
 from symglm.symbolic.equations import Equation, Item, Section, Verbatim
 from symglm.symbolic.scalar import Scalar
 from symglm.symbolic.symbols import Delta, Integral, indexed, named, q, r, rho, width_of

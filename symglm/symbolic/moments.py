@@ -5,10 +5,10 @@ from functools import lru_cache
 
 import sympy as sp
 
-from symglm.formulas.functions import Phi, z
-from symglm.model.channel import Channel
-from symglm.model.distribution import Distribution
-from symglm.model.lowering import Branch, Lowered, lower
+from symglm.algebra.functions import Phi, z
+from symglm.analysis.lowering import Branch, Lowered, lower
+from symglm.inputs.channel import Channel
+from symglm.inputs.distribution import Distribution
 from symglm.symbolic.cells import Cell, Cutter, integral, reduced
 from symglm.symbolic.gaussian import factored
 from symglm.symbolic.symbols import Limit, Normal, k

@@ -5,12 +5,12 @@ from itertools import pairwise
 
 import sympy as sp
 
-from symglm.analysis.order import is_identically_zero
+from symglm.algebra.core import SWITCHES, core_form
+from symglm.algebra.functions import z
+from symglm.algebra.order import is_identically_zero
 from symglm.analysis.pieces import intervals_between, sign_between
 from symglm.analysis.roots import RootFinder
 from symglm.errors import NoProofError
-from symglm.formulas.core import SWITCHES, core_form
-from symglm.formulas.functions import z
 from symglm.symbolic.cells import Cell, Cutter
 
 

@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import sympy as sp
 
+from symglm.algebra.functions import symbol, x
+from symglm.analysis.laws import Shape
+from symglm.analysis.lowering import Branch, Lowered
 from symglm.errors import InputError
-from symglm.formulas.functions import symbol, x
-from symglm.model.channel import Channel
-from symglm.model.components import Shape
-from symglm.model.distribution import Distribution
-from symglm.model.lowering import Branch, Lowered
-from symglm.model.validity import check_channel
+from symglm.inputs.channel import Channel
+from symglm.inputs.distribution import Distribution
+from symglm.inputs.validity import check_channel
 
 Sample = dict[sp.Symbol, sp.Expr]
 

@@ -11,11 +11,11 @@ from itertools import product
 
 import sympy as sp
 
-from symglm.analysis.order import is_identically_zero, rational_between
+from symglm.algebra.functions import x, z
+from symglm.algebra.order import is_identically_zero, rational_between
+from symglm.analysis.lowering import Branch, Lowered
 from symglm.errors import NoProofError
-from symglm.formulas.functions import x, z
-from symglm.model.lowering import Branch, Lowered
-from symglm.model.network import Model
+from symglm.inputs.network import Model
 from symglm.symbolic.cells import Cell, Cutter, integral
 from symglm.symbolic.equations import Equation, Item, Section, Sentence, dimension, result
 from symglm.symbolic.gaussian import factored

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import sympy as sp
 
-from symglm.model.network import Model
+from symglm.inputs.network import Model
 from symglm.symbolic.equations import Equation, Item, Section, Verbatim, listed
 from symglm.symbolic.scalar import Scalar
 from symglm.symbolic.spectra import Spectrum, introduction, unknowns

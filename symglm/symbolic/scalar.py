@@ -6,10 +6,10 @@ from functools import cached_property
 
 import sympy as sp
 
+from symglm.algebra.functions import Phi, x, z
 from symglm.errors import InputError
-from symglm.formulas.functions import Phi, x, z
-from symglm.model.channel import Channel
-from symglm.model.distribution import Distribution
+from symglm.inputs.channel import Channel
+from symglm.inputs.distribution import Distribution
 from symglm.symbolic import laws
 from symglm.symbolic.cells import integral, reduced
 from symglm.symbolic.density import Factor, Observed, one

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import sympy as sp
 
-from symglm.model.weights import Weights
+from symglm.inputs.weights import Weights
 from symglm.symbolic.equations import Equation, Item, Sentence, Verbatim, listed
 from symglm.symbolic.symbols import Mean, indexed, named, width_of
 

@@ -6,7 +6,7 @@ from typing import Any
 import mpmath
 import sympy as sp
 
-from symglm.formulas.functions import symbol
+from symglm.algebra.functions import symbol
 
 y, m = symbol("y"), symbol("m")
 q, r, v, rho, Delta = sp.symbols("q r v rho Delta", positive=True)

@@ -6,12 +6,12 @@ from typing import TypeVar
 
 import sympy as sp
 
+from symglm.algebra.effort import limited_effort
+from symglm.algebra.functions import Root
+from symglm.analysis.lowering import Lowered, lower
 from symglm.errors import InputError
-from symglm.formulas.effort import limited_effort
-from symglm.formulas.functions import Root
-from symglm.model.channel import LABEL, Channel
-from symglm.model.distribution import Distribution
-from symglm.model.lowering import Lowered, lower
+from symglm.inputs.channel import LABEL, Channel
+from symglm.inputs.distribution import Distribution
 from symglm.symbolic import laws
 from symglm.symbolic.cells import Cutter
 from symglm.symbolic.density import Abbreviations

@@ -3,10 +3,10 @@ import sympy as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from symglm.algebra.functions import z
 from symglm.analysis.domain import check_real, divergence, negative_point
 from symglm.errors import InputError
-from symglm.formulas.functions import z
-from symglm.language.parser import as_formula
+from symglm.formula.parser import as_formula
 
 
 @pytest.mark.parametrize(

@@ -5,13 +5,13 @@ import sympy as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from symglm.analysis.order import rational_between
+from symglm.algebra.core import SWITCHES
+from symglm.algebra.functions import symbol, z
+from symglm.algebra.order import rational_between
 from symglm.analysis.pieces import pieces, split
 from symglm.analysis.roots import EndlessError, RootFinder
 from symglm.errors import InputError
-from symglm.formulas.core import SWITCHES
-from symglm.formulas.functions import symbol, z
-from symglm.language.parser import as_formula
+from symglm.formula.parser import as_formula
 
 
 @pytest.mark.parametrize(

@@ -5,11 +5,11 @@ import sympy as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from symglm.analysis.order import compare, rational_between, sign
+from symglm.algebra.functions import symbol, z
+from symglm.algebra.order import compare, rational_between, sign
 from symglm.analysis.roots import EndlessError, RootFinder
 from symglm.errors import NoProofError
-from symglm.formulas.functions import symbol, z
-from symglm.language.parser import as_formula
+from symglm.formula.parser import as_formula
 
 
 def roots(text, low=-sp.oo, high=sp.oo):

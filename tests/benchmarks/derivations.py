@@ -19,7 +19,7 @@ def three_layers():
 
 def generated(activation, language, r):
     import symglm as sg
-    from tests.export.code.programs import in_c, in_python
+    from tests.codegen.programs import in_c, in_python
 
     with tempfile.TemporaryDirectory() as folder:
         derivation = sg.derive(activation)

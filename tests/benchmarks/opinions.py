@@ -23,7 +23,7 @@ def _source(text):
 def in_floats(text, *point):
     from fractions import Fraction
 
-    from symglm.numeric.floats import kernel
+    from symglm.methods.floats import kernel
 
     observe, (q, v, noise) = kernel(_source(text)).observe, (float(Fraction(number)) for number in point)
     observe(q, v, noise)
@@ -34,8 +34,9 @@ def by_mpmath(text, *point):
     import sympy as sp
     from flint import arb
 
-    from symglm.numeric.highprec import observe
-    from symglm.numeric.protocol import Point, Tolerances
+    from symglm.methods.mpmath import observe
+    from symglm.methods.protocol import Point
+    from symglm.proof.protocol import Tolerances
 
     source, allowed = _source(text), arb("1e-16")
     return lambda: str(observe(source, Point(*map(sp.Rational, point)), Tolerances(allowed, allowed, allowed)))

@@ -41,9 +41,9 @@ def quad_rademacher(digits):
 
 def loaded():
     import symglm
-    import symglm.numeric.certified
-    import symglm.numeric.floats
-    import symglm.numeric.scalars
+    import symglm.methods.certified
+    import symglm.methods.floats
+    import symglm.methods.scalars
 
     return symglm
 

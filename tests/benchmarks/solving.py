@@ -15,7 +15,7 @@ NOISE = 0.01
 
 def our_solve(hidden, last, method, digits):
     import symglm as sg
-    import symglm.numeric.certified
+    import symglm.methods.certified
 
     model = sg.Model("normal()", [*(sg.Layer(*layer) for layer in hidden), sg.Layer("z", last)], noise=NOISE)
     solve = sg.solve
@@ -41,7 +41,7 @@ def dnner_solve(hidden, last):
 
 def perceptron(method, digits, kinds):
     import symglm as sg
-    import symglm.numeric.certified
+    import symglm.methods.certified
 
     model, thresholds = sg.Model("rademacher", [sg.Layer("sign(z)", "a")]), sg.thresholds
 

@@ -22,7 +22,7 @@ def matrices():
 
 def ours(activation):
     import symglm as sg
-    import symglm.numeric.floats
+    import symglm.methods.floats
     import symglm.solving.solution
     import symglm.solving.spectral.solver
 

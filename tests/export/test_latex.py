@@ -6,7 +6,7 @@ import pytest
 
 import symglm as sg
 from symglm.export.latex import PREAMBLE, escaped
-from symglm.language.vocabulary import ACTIVATIONS
+from symglm.formula.vocabulary import ACTIVATIONS
 
 THREE_LAYERS = sg.Model(
     "gauss_bernoulli(p=p)",

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import symglm as sg
-from symglm.grids.sweep import Sweep
+from symglm.batch.sweep import Sweep
 
 pytest.importorskip("matplotlib")
 

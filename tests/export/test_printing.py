@@ -16,7 +16,7 @@ import symglm as sg
 from symglm.export.layout import Layout
 from symglm.export.names import latex_name, text_name
 from symglm.export.text import text_of
-from symglm.language.vocabulary import ACTIVATIONS
+from symglm.formula.vocabulary import ACTIVATIONS
 from symglm.symbolic.equations import Verbatim
 from symglm.symbolic.symbols import Indicator, Total
 

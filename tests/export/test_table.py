@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import symglm as sg
-from symglm.grids.subject import Subject
+from symglm.batch.subject import Subject
 
 SAMPLES = sorted(Path(__file__).parent.glob("samples/table-*"))
 SUFFIXES = [".csv", ".json", ".tex"]

@@ -8,7 +8,7 @@ from flint import arb
 
 import symglm as sg
 from symglm import Layer, Model
-from symglm.balls.precision import working_precision
+from symglm.formula.precision import working_precision
 from symglm.solving.ball_chain import BallChain
 from symglm.solving.bends import bends, twists
 from symglm.solving.chain import Chain

@@ -8,7 +8,7 @@ import sympy as sp
 
 import symglm as sg
 from symglm import limits
-from symglm.language.vocabulary import ACTIVATIONS
+from symglm.formula.vocabulary import ACTIVATIONS
 from tests.symbolic.brute_force import evaluate
 
 Q, R, RHO, NOISE = 0.4, 0.7, 0.9, 0.8

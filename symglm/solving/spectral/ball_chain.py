@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from flint import arb
 
-from symglm.balls.precision import widened
+from symglm.formula.precision import widened
 from symglm.solving.ball_chain import INFINITY, BallChain, State
 from symglm.solving.chain import Chain, inputs
 from symglm.solving.spectral.ball_spectrum import ball_law

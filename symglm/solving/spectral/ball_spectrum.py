@@ -11,9 +11,9 @@ import sympy as sp
 from flint import arb, arb_poly, fmpq, fmpq_mat, fmpz_mat
 from numpy.typing import NDArray
 
-from symglm.balls.compiler import constant
-from symglm.balls.precision import float_above, float_below, from_fraction, widened, working_precision
-from symglm.model.weights import Weights, exact_values
+from symglm.formula.compiler import constant
+from symglm.formula.precision import float_above, float_below, from_fraction, widened, working_precision
+from symglm.inputs.weights import Weights, exact_values
 from symglm.runtime import checkpoint
 from symglm.solving.spectral.spectrum import EPSILON, Law, Listed, MarchenkoPastur, Means, Spectrum, upright
 

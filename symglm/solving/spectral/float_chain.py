@@ -7,8 +7,8 @@ import numpy as np
 import sympy as sp
 from scipy.optimize import brentq
 
-from symglm.model.lowering import lower
-from symglm.numeric.exact import affine_slope
+from symglm.analysis.lowering import lower
+from symglm.methods.exact import affine_slope
 from symglm.solving.chain import Chain, Source, inputs
 from symglm.solving.float_chain import FLOOR, FloatChain, Limit, Vector
 from symglm.solving.spectral.spectrum import answer, link_cost

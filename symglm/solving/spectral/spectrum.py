@@ -14,8 +14,8 @@ import numpy as np
 import sympy as sp
 from numpy.typing import NDArray
 
-from symglm.analysis.order import sign
-from symglm.model.weights import Weights
+from symglm.algebra.order import sign
+from symglm.inputs.weights import Weights
 
 EPSILON = float(np.finfo(float).eps)
 # Below this share of the largest eigenvalue, forming MᵀM would lose too many digits.

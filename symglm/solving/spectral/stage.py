@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from flint import arb
 
-from symglm.balls.compiler import constant
-from symglm.balls.precision import to_fraction, widened
 from symglm.errors import AccuracyError, NoProofError
-from symglm.numeric.protocol import Tolerances
+from symglm.formula.compiler import constant
+from symglm.formula.precision import to_fraction, widened
+from symglm.proof.protocol import Tolerances
 from symglm.solving.ball_chain import INFINITY
 from symglm.solving.spectral.float_chain import affine_parts
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import sympy as sp
 
-from symglm.analysis.order import compare, sign
+from symglm.algebra.functions import Root
+from symglm.algebra.order import compare, sign
 from symglm.errors import InputError
-from symglm.formulas.functions import Root
-from symglm.language.parser import as_number
-from symglm.model.network import Model, located
-from symglm.model.parameters import as_name, check_known
+from symglm.formula.parser import as_number
+from symglm.inputs.network import Model, located
+from symglm.inputs.parameters import as_name, check_known
 from symglm.solving.chain import Chain
 from symglm.solving.float_chain import FloatChain, Vector
 

@@ -2,7 +2,7 @@
 
 import sympy as sp
 
-from symglm.model.lowering import lower
+from symglm.analysis.lowering import lower
 from symglm.solving.chain import Chain, Source
 from symglm.symbolic.cells import Cutter
 from symglm.symbolic.moments import average

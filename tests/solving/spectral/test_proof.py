@@ -9,8 +9,8 @@ from flint import arb
 
 import symglm as sg
 from symglm import Layer, Model
-from symglm.balls.precision import working_precision
-from symglm.model.weights import as_weights
+from symglm.formula.precision import working_precision
+from symglm.inputs.weights import as_weights
 from symglm.solving.ball_chain import BallChain
 from symglm.solving.chain import Chain
 from symglm.solving.landscape import find_branches

@@ -11,7 +11,7 @@ from scipy import stats
 
 import symglm as sg
 from symglm import Layer, Model
-from symglm.balls.precision import working_precision
+from symglm.formula.precision import working_precision
 from symglm.solving.chain import Chain
 from symglm.solving.float_chain import FloatChain
 from symglm.solving.landscape import chain_landscape

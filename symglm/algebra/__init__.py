@@ -1,0 +1,1 @@
+"""Formulas as SymPy expressions. No proof relies on them."""

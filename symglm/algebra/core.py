@@ -1,0 +1,90 @@
+"""Rewrites a formula with the few functions that the evaluators implement."""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import sympy as sp
+
+from symglm.algebra.functions import Phi, Sigmoid, Softplus
+
+
+def _tanh(u: sp.Expr) -> sp.Expr:
+    return 2 * Sigmoid(2 * u) - 1
+
+
+def _sech(u: sp.Expr) -> sp.Expr:
+    return 2 * sp.exp(u) * Sigmoid(-2 * u)
+
+
+_DEFINITIONS: dict[type, Callable[[sp.Expr], sp.Expr]] = {
+    sp.tanh: _tanh,
+    sp.coth: lambda u: 1 / _tanh(u),
+    sp.sinh: lambda u: (sp.exp(u) - sp.exp(-u)) / 2,
+    sp.cosh: lambda u: 1 / _sech(u),
+    sp.sech: _sech,
+    sp.csch: lambda u: 2 / (sp.exp(u) - sp.exp(-u)),
+    sp.tan: lambda u: sp.sin(u) / sp.cos(u),
+    sp.cot: lambda u: sp.cos(u) / sp.sin(u),
+    sp.sec: lambda u: 1 / sp.cos(u),
+    sp.csc: lambda u: 1 / sp.sin(u),
+    sp.acos: lambda u: sp.pi / 2 - sp.asin(u),
+    sp.atanh: lambda u: (sp.log(1 + u) - sp.log(1 - u)) / 2,
+    sp.acosh: lambda u: sp.log(u + sp.sqrt(u - 1) * sp.sqrt(u + 1)),
+    sp.erf: lambda u: 2 * Phi(sp.sqrt(2) * u) - 1,
+    sp.erfc: lambda u: 2 * Phi(-sp.sqrt(2) * u),
+    sp.ceiling: lambda u: -sp.floor(-u),
+}
+
+CORE_ANALYTIC = (sp.exp, sp.log, sp.sin, sp.cos, sp.atan, sp.asin, sp.asinh, Phi, Sigmoid, Softplus)
+ANALYTIC = (*CORE_ANALYTIC, *(function for function in _DEFINITIONS if function is not sp.ceiling))
+SWITCHES = (sp.Abs, sp.sign, sp.Heaviside, sp.Max, sp.Min, sp.Piecewise, sp.floor, sp.ceiling)
+
+
+def assemble(function: Callable[..., sp.Basic], *arguments: sp.Basic, **keywords: sp.Basic) -> sp.Basic:
+    """`function(*arguments)`, without SymPy's slow search for an order among those of max or min."""
+    if function not in (sp.Max, sp.Min) or not any(argument.free_symbols for argument in arguments):
+        return function(*arguments, **keywords)
+    flat = {part for given in arguments for part in (given.args if given.func is function else [given])}
+    numbers = {part for part in flat if part.is_Rational}
+    parts = flat - numbers | ({(max if function is sp.Max else min)(numbers)} if numbers else set())
+    return function(*parts, evaluate=False)
+
+
+@lru_cache(maxsize=4096)
+def core_form(formula: sp.Basic) -> sp.Basic:
+    """The same function, with `CORE_ANALYTIC` as its only analytic functions and constant exponents."""
+    if not formula.args:
+        return formula
+    arguments = [core_form(argument) for argument in formula.args]
+    if formula.func in _DEFINITIONS:
+        return _DEFINITIONS[formula.func](*arguments)
+    if formula.is_Pow and arguments[1].free_symbols:
+        base, exponent = arguments
+        if exponent.has(*SWITCHES) and not base.is_positive:
+            # A whole power of a negative number is real, and the cosine gives its sign.
+            size = sp.exp(exponent * sp.log(sp.Abs(base)), evaluate=False)
+            return size * sp.cos(sp.pi * exponent * sp.Heaviside(-base), evaluate=False)
+        return sp.exp(exponent * sp.log(base), evaluate=False)
+    if formula.is_Add and len(arguments) == 2 and arguments[0].is_Rational:
+        # 1 − Φ(u) would cancel in the tail, where Φ(−u) does not.
+        taken = -arguments[1] / arguments[0]
+        if taken.func in (Phi, Sigmoid):
+            return arguments[0] * taken.func(-taken.args[0])
+    is_reciprocal = formula.is_Pow and arguments[1].is_negative
+    if (is_reciprocal or formula.func is sp.log) and (found := _constant_plus_exponential(arguments[0])):
+        constant, exponent = found
+        if is_reciprocal:
+            return constant ** arguments[1] * Sigmoid(-exponent) ** -arguments[1]
+        return sp.log(constant) + Softplus(exponent)
+    return formula if tuple(arguments) == formula.args else assemble(formula.func, *arguments)
+
+
+def _constant_plus_exponential(formula: sp.Expr) -> tuple[sp.Expr, sp.Expr] | None:
+    """(c, u) if the formula is c·(1 + exp(u)) with c > 0."""
+    if not (formula.is_Add and formula.free_symbols):
+        return None
+    constant, rest = formula.as_independent(*formula.free_symbols, as_Add=True)
+    factor, exponential = rest.as_independent(*formula.free_symbols, as_Add=False)
+    if exponential.func is sp.exp and constant.is_positive and factor.is_positive:
+        return constant, exponential.args[0] + sp.log(factor / constant)
+    return None

@@ -1,0 +1,99 @@
+"""Builds SymPy nodes without letting SymPy's floating-point guesses about constants decide anything."""
+
+import math
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from itertools import combinations
+
+import sympy as sp
+from sympy.core.relational import Relational
+
+from symglm.algebra.core import assemble
+from symglm.algebra.order import increasing, sign
+from symglm.errors import InputError, NoProofError
+from symglm.formula.compiler import constant
+from symglm.formula.precision import to_fraction, working_precision
+
+
+def floor(number: sp.Expr) -> sp.Integer:
+    with working_precision(256):
+        ball = constant(number)
+        if not ball.rad() < 0.25:
+            raise NoProofError(f"Cannot find the floor of {number}.")
+        nearest = math.floor(to_fraction(ball) + sp.S.Half)
+    return sp.Integer(nearest - (sign(number - nearest) < 0))
+
+
+def _is_irrational(node: sp.Basic) -> bool:
+    """Whether it is a real constant that SymPy can only approximate, and that balls can enclose."""
+    if not isinstance(node, sp.Expr) or node.free_symbols or node.is_Rational or node.has(sp.oo, -sp.oo, sp.nan):
+        return False
+    try:
+        with working_precision(512):
+            return bool(constant(node).is_finite())
+    except NoProofError:
+        return False
+
+
+def _unreliable(number: sp.Expr) -> InputError:
+    return InputError(f"The constant {number} cancels too finely to be simplified safely. Write it another way.")
+
+
+@lru_cache(maxsize=8192)
+def _checked(node: sp.Basic) -> sp.Basic:
+    """The node, or 0 for a zero in disguise. SymPy simplifies by the sign it believes in, so that must be right."""
+    if not _is_irrational(node):
+        return node
+    believed = {1: node.is_positive, 0: node.is_zero, -1: node.is_negative}
+    try:
+        true = sign(node)
+    except NoProofError:
+        if set(believed.values()) == {None}:
+            return node
+        raise _unreliable(node) from None
+    if true and any(belief is not None and belief != (side == true) for side, belief in believed.items()):
+        raise _unreliable(node)
+    return node if true else sp.S.Zero
+
+
+def _offset(formula: sp.Expr) -> sp.Expr:
+    return formula.as_independent(*formula.free_symbols, as_Add=True)[0] if formula.free_symbols else formula
+
+
+def settled(function: Callable[..., sp.Basic], *arguments: sp.Basic, **keywords: sp.Basic) -> sp.Basic:
+    """`function(*arguments)`, with every comparison of constants proved."""
+    is_relation = isinstance(function, type) and issubclass(function, Relational)
+    if function in (sp.floor, sp.ceiling) and _is_irrational(offset := _offset(arguments[0])):
+        rounded = floor(offset) if function is sp.floor else -floor(-offset)
+        if offset == arguments[0]:
+            return rounded
+        if (believed := function(offset)).is_Integer and believed != rounded:
+            raise _unreliable(offset)
+    elif is_relation and _is_irrational(difference := arguments[0] - arguments[1]):
+        return function(sp.Integer(sign(difference)), sp.S.Zero)
+    elif function in (sp.sign, sp.Heaviside, sp.Abs) and _is_irrational(arguments[0]):
+        side = sp.Integer(sign(arguments[0]))
+        return side * arguments[0] if function is sp.Abs else function(side, *arguments[1:])
+    elif function in (sp.Max, sp.Min):
+        flat = [part for given in arguments for part in (given.args if given.func is function else [given])]
+        numbers = [part for part in flat if part.is_Rational or _is_irrational(part)]
+        best = [(max if function is sp.Max else min)(numbers, key=increasing)] if numbers else []
+        arguments = (*(part for part in flat if part not in numbers), *best)
+    if is_relation or function in (sp.Max, sp.Min):
+        for first, second in combinations(arguments, 2):
+            _checked(_offset(first) - _offset(second))
+    elif function in (sp.sign, sp.Heaviside, sp.Abs, sp.sqrt, sp.Pow, sp.log):
+        _checked(_offset(arguments[0]))
+    return _checked(assemble(function, *arguments, **keywords))
+
+
+def replaced(node: sp.Basic, changes: Mapping[sp.Basic, sp.Expr], variable: sp.Symbol) -> sp.Basic:
+    """`xreplace` by way of `settled`. SymPy does not try to simplify the switches in `variable`, which is slow."""
+    if node in changes:
+        return changes[node]
+    arguments = tuple(replaced(argument, changes, variable) for argument in node.args)
+    if all(after is before for after, before in zip(arguments, node.args, strict=True)):
+        return node
+    if isinstance(node, sp.Abs | sp.sign) and arguments[0].has(variable):
+        return node.func(*arguments, evaluate=False)
+    return settled(node.func, *arguments)

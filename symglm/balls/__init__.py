@@ -1,1 +1,0 @@
-"""Ball and interval evaluation of formulas. Every proof rests on this package."""

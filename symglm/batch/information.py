@@ -1,0 +1,144 @@
+"""`information`: what each layer of a model holds, for its own weights or for a sequence of snapshots."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import sympy as sp
+
+import symglm
+from symglm import runtime
+from symglm.analysis.lowering import lower
+from symglm.batch.rows import Rows, aligned, csv_text
+from symglm.batch.runner import Record, Runner
+from symglm.errors import AccuracyError, InputError
+from symglm.inputs.network import Model, located
+from symglm.inputs.snapshots import in_order, is_path, with_snapshot
+from symglm.methods.choice import as_digits, method_named
+from symglm.methods.scalars import as_non_negative
+from symglm.proof.value import Value
+from symglm.solving.chain import Chain, as_model
+from symglm.solving.information import QUANTITIES, Layers, layer_informations
+
+FORMAT_VERSION = 1
+_SYMBOLS = dict(zip(QUANTITIES, ("H(X^l)", "I(X^0;X^l)", "I(X^l;Y)"), strict=True))
+
+
+def _shown(value: Value | None) -> str:
+    if value is None:
+        return ""
+    fields = value.to_json()
+    return fields["value"] + ("" if fields["radius"] == "0" else f" ± {fields['radius']}")
+
+
+@dataclass(frozen=True, repr=False)
+class Information(Rows):
+    """One row for each snapshot and each layer 0 … L; the layer changes fastest."""
+
+    def column(self, name: str) -> Any:
+        """A result as floats, by layer, or by snapshot and layer. NaN stands where there is none."""
+        return super().column(name).reshape(self.to_json()["shape"])
+
+    def csv(self) -> str:
+        return csv_text(self._csv_lines(["file"] * ("snapshot" in self.to_json()["inputs"])))
+
+    def __repr__(self) -> str:
+        document, rows = self.to_json(), self.rows
+        lines = [[*document["inputs"], *_SYMBOLS.values(), "grade"]]
+        reasons: dict[tuple[str, str], dict[str, None]] = {}
+        for row in rows:
+            values = {name: row[name] for name in QUANTITIES if name in row}
+            grade = max((value.grade for value in values.values()), default="failed")
+            lines.append([*(row[key] for key in document["inputs"]), *map(_shown, map(row.get, QUANTITIES)), grade])
+            for name, value in values.items():
+                if value.reason:
+                    reasons.setdefault((_SYMBOLS[name], value.reason), {})[row["layer"]] = None
+        why = [f"{name} for l = {', '.join(layers)}: {reason}." for (name, reason), layers in reasons.items()]
+        heading = f"Nats per entry of the signal, with a read-out noise of variance {document['readout']}."
+        return "\n".join([heading, *aligned(lines), *why, *document["notes"]])
+
+
+def _record(layers: Layers | None) -> Record:
+    return {"layers": [{name: value.to_json() for name, value in layer.items()} for layer in layers]} if layers else {}
+
+
+def _measured(model: Model, readout: sp.Expr, digits: int, method: str, snapshot: Any) -> Record:
+    chain = Chain.of(model if snapshot is None else with_snapshot(model, snapshot))
+    try:
+        return _record(layer_informations(chain, readout, digits, method))
+    except AccuracyError as error:
+        raise type(error)(str(error), _record(error.result)) from None
+
+
+def _place(index: int, snapshot: Any) -> str:
+    return str(snapshot) if is_path(snapshot) else f"Snapshot {index}"
+
+
+def _notes(chain: Chain, has_snapshots: bool) -> list[str]:
+    notes = []
+    if lower(chain.sources[-1]).poisson_rate is not None:
+        notes.append("Poisson counts are read out without noise.")
+    if chain.spectra or has_snapshots:
+        notes.append("For weights with a given spectrum the replica formula is a conjecture.")
+    return notes
+
+
+def information(
+    model: Model,
+    snapshots: Iterable[Any] | None = None,
+    *,
+    readout: Any = None,
+    digits: int = 15,
+    method: str = "float",
+    parameters: Mapping[Any, Any] | None = None,
+    jobs: int = 1,
+    time_budget: float | None = None,
+) -> Information:
+    """Each layer's `entropy` H(X^ℓ), `input_information` I(X⁰;X^ℓ) and `output_information` I(X^ℓ;Y).
+
+    In the first two the layer is seen through Gaussian noise of variance `readout`, by default the model's noise.
+    Each of the `snapshots` is a .npz file or a list of matrices, which take the place of the model's weights.
+
+    >>> from symglm import Layer, Model
+    >>> model = Model("normal()", [Layer("z", alpha=1, weights="orthogonal")], noise=1)
+    >>> information(model, readout="1/3").column("input_information").round(6).tolist()
+    [0.693147, 0.693147]
+    """
+    model, digits, runner = as_model(model, parameters), as_digits(digits), Runner(jobs)
+    method_named(method)
+    chain = Chain.of(model)
+    noise = chain.noise if readout is None else as_non_negative(readout, "The read-out noise")
+    tasks, notes = ([None], ()) if snapshots is None else in_order(snapshots)
+    for index, snapshot in enumerate(tasks if snapshots is not None else ()):
+        with located(_place(index, snapshot)):
+            with_snapshot(model, snapshot)._bound()
+    with runtime.time_budget(time_budget):
+        outcomes = runner.outcomes(partial(_measured, model, noise, digits, method), tasks)
+    rows, failures = list[Record](), []
+    for index, (snapshot, (record, _, is_refused)) in enumerate(zip(tasks, outcomes, strict=True)):
+        error = {"error": record["error"]} if "error" in record else {}
+        if error:
+            failures.append(("" if snapshots is None else f"{_place(index, snapshot)}: ") + record["error"])
+        if is_refused:
+            raise InputError(failures[-1])
+        origin = {} if snapshots is None else {"snapshot": str(index), "file": str(snapshot) * is_path(snapshot)}
+        for layer, values in enumerate(record.get("layers", [{}] * len(chain.sources))):
+            rows.append(origin | {"layer": str(layer)} | values | error)
+    heading = {
+        "format": "symglm information",
+        "format_version": FORMAT_VERSION,
+        "symglm": symglm.__version__,
+        "model": repr(model),
+        "method": method,
+        "digits": digits,
+        "readout": str(noise),
+        "inputs": ["layer"] if snapshots is None else ["snapshot", "layer"],
+        "shape": [len(tasks)] * (snapshots is not None) + [len(chain.sources)],
+        "columns": [*QUANTITIES, *["file"] * (snapshots is not None)],
+        "notes": [*notes, *_notes(chain, snapshots is not None)],
+    }
+    result = Information._of(heading, rows)
+    if failures:
+        raise AccuracyError("\n  ".join(failures[:3]), result)
+    return result

@@ -1,0 +1,131 @@
+"""What sweeps and tables share: rows of values, as Python objects, JSON and CSV."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, Self
+
+import numpy as np
+from flint import arb
+from numpy.typing import NDArray
+
+from symglm.batch.axes import described
+from symglm.batch.runner import Record
+from symglm.errors import InputError, suggestion
+from symglm.formula.precision import from_fraction, widened, working_precision
+from symglm.proof.value import Value
+
+_NUMBER = re.compile(r"-?([0-9]+\.?[0-9]*(e-?[0-9]+)?|inf)")
+_SHOWN_ROWS = 20
+
+
+def csv_text(lines: Iterable[Iterable[str]]) -> str:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front, as spreadsheets mark text."""
+
+    def inert(cell: str) -> str:
+        return f"'{cell}" if cell.lstrip().startswith(tuple("=+-@")) and not _NUMBER.fullmatch(cell) else cell
+
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(inert, line) for line in lines)
+    return text.getvalue()
+
+
+def aligned(lines: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return ["  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip() for line in lines]
+
+
+def is_value(entry: Any) -> bool:
+    return isinstance(entry, dict) and "radius" in entry
+
+
+def _revived(entry: Any, digits: int) -> Any:
+    if isinstance(entry, list):
+        return tuple(_revived(part, digits) for part in entry)
+    if not is_value(entry):
+        return {name: _revived(part, digits) for name, part in entry.items()} if isinstance(entry, dict) else entry
+    if entry["value"].endswith("inf"):
+        return Value._infinite(-1 if entry["value"][0] == "-" else 1, entry["grade"], digits, entry.get("reason"))
+    notes = {name: entry.get(name) for name in ("closed_form", "reason")}
+    with working_precision(4 * digits + 64):
+        radius = arb.pos_inf() if entry["radius"] == "inf" else from_fraction(Fraction(entry["radius"]))
+        ball = widened(from_fraction(Fraction(entry["value"])), radius)
+        return Value._from_ball(ball, entry["grade"], digits, **notes)
+
+
+def _plain(entry: Any) -> str:
+    if isinstance(entry, bool):
+        return str(int(entry))
+    return "" if entry is None else entry["value"] if is_value(entry) else str(entry)
+
+
+@dataclass(frozen=True, repr=False)
+class Rows:
+    """Held as JSON text, which makes it immutable and picklable, and the same after a resumed run."""
+
+    _document: str
+
+    @classmethod
+    def _of(cls, heading: Record, records: Sequence[Record]) -> Self:
+        """The heading lists the "inputs" and the "columns", and states the "method" and the "digits"."""
+        return cls(json.dumps(heading | {"rows": records}, indent=2) + "\n")
+
+    def to_json(self) -> Record:
+        return dict(json.loads(self._document))
+
+    @property
+    def rows(self) -> tuple[dict[str, Any], ...]:
+        """For each point: its inputs as exact text, its results as Values, and an "error" if it failed."""
+        document = self.to_json()
+        return tuple(_revived(document["rows"], document["digits"]))
+
+    @property
+    def failures(self) -> tuple[str, ...]:
+        """Where and why each failing point failed."""
+        document = self.to_json()
+        failed = (row for row in document["rows"] if "error" in row)
+        return tuple(
+            f"At {described({name: row[name] for name in document['inputs']})}: {row['error']}" for row in failed
+        )
+
+    def column(self, name: str) -> NDArray[np.float64]:
+        """An input or a result as floats, with NaN where there is none."""
+        document = self.to_json()
+        if name not in (known := [*document["inputs"], *document["columns"]]):
+            raise InputError(f"There is no column {name!r:.40}. {suggestion(str(name), known)}")
+        return np.array([float(_plain(row.get(name)) or "nan") for row in document["rows"]])
+
+    def _csv_lines(self, plain_columns: Sequence[str]) -> list[list[str]]:
+        """A row's grade is the weakest among its values."""
+        document = self.to_json()
+        graded = [name for name in document["columns"] if name not in plain_columns]
+        plain = [name for name in document["columns"] if name in plain_columns]
+        paired = [name + ending for name in graded for ending in ("", "_radius")]
+        lines = [[*document["inputs"], *paired, *plain, "grade", "reason", "error"]]
+        for row in document["rows"]:
+            values = [row[name] for name in graded if name in row]
+            lines.append(
+                [
+                    *(row[name] for name in document["inputs"]),
+                    *(row.get(name, {}).get(part, "") for name in graded for part in ("value", "radius")),
+                    *(_plain(row.get(name)) for name in plain),
+                    max((value["grade"] for value in values), key=lambda grade: grade != "certified", default=""),
+                    "; ".join(dict.fromkeys(value["reason"] for value in values if "reason" in value)),
+                    row.get("error", ""),
+                ]
+            )
+        return lines
+
+    def _summary(self, title: str, columns: Sequence[str]) -> str:
+        document = self.to_json()
+        names, rows = [*document["inputs"], *columns], document["rows"]
+        lines = [[f"{float(text):.9g}" if (text := _plain(row.get(name))) else "" for name in names] for row in rows]
+        if len(lines) > _SHOWN_ROWS:
+            lines[_SHOWN_ROWS // 2 : -_SHOWN_ROWS // 2] = [["…"] * len(names)]
+        grades = sorted({row[name]["grade"] for row in rows for name in columns if is_value(row.get(name))})
+        heading = f"{title}: {len(rows)} rows, {' or '.join(grades) or 'failed'}, shown to 9 digits"
+        return "\n".join([heading, *aligned([names, *lines]), *self.failures[:3]])

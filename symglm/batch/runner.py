@@ -1,0 +1,107 @@
+"""Computes one row for each point, with progress, past failing points, and from where a killed run stopped."""
+
+import math
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Executor
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from symglm import runtime
+from symglm.batch.axes import Place, described
+from symglm.batch.files import save_text
+from symglm.batch.journal import Journal
+from symglm.batch.workers import process_count, workers
+from symglm.errors import AccuracyError, InputError, OutOfTimeError
+
+Record = dict[str, Any]
+"""A row as JSON. It has the key "error" if its point failed."""
+
+Rounds = Callable[[Callable[[int], Record]], Iterable[Mapping[int, Any]]]
+"""Yields the tasks by index, a round at a time. It may look up the records of earlier rounds."""
+
+Result = TypeVar("Result")
+
+
+class Outcome(NamedTuple):
+    """`is_final` is False if another try may do better: time ran out, or a worker died."""
+
+    record: Record
+    is_final: bool = True
+    is_refused: bool = False
+
+
+def _failed(error: BaseException, is_final: bool = True) -> Outcome:
+    is_planned = isinstance(error, InputError | AccuracyError)
+    message = " ".join((str(error) if is_planned else f"{type(error).__name__}: {error}").split())
+    best = error.result if isinstance(error, AccuracyError) and error.result else {}
+    return Outcome(best | {"error": message}, is_final, isinstance(error, InputError))
+
+
+def _attempt(compute: Callable[[Any], Record], deadline: float, task: Any) -> Outcome:
+    """`deadline` is by the calendar, which is the one clock that other machines share."""
+    try:
+        left = deadline - time.time()
+        with runtime.time_budget(max(left, 1e-9) if math.isfinite(left) else None), runtime.reporting_to(None):
+            runtime.checkpoint()
+            return Outcome(compute(task))
+    except Exception as error:
+        return _failed(error, is_final=not isinstance(error, OutOfTimeError | MemoryError))
+
+
+@dataclass(frozen=True)
+class Runner:
+    jobs: int = 1
+    executor: Executor | None = None
+
+    def __post_init__(self) -> None:
+        process_count(self.jobs, self.executor)
+
+    def outcomes(
+        self,
+        compute: Callable[[Any], Record],
+        tasks: Sequence[Any],
+        journal: Journal | None = None,
+        rounds: Rounds | None = None,
+    ) -> list[Outcome]:
+        """`compute` must pickle. An AccuracyError that it raises may hold the best record as its result."""
+        done = {index: Outcome(record) for index, record in (journal.rows() if journal else {}).items()}
+        resumed = f", {len(done)} of them from an earlier run" if done else ""
+        plan = rounds(lambda index: done[index].record if index in done else {}) if rounds else [dict(enumerate(tasks))]
+        work = partial(_attempt, compute, time.time() + runtime.seconds_left())
+        runtime.announce(f"{len(done)} of {len(tasks)} points{resumed}")
+        with workers(len(tasks) - len(done), self.jobs, self.executor) as run:
+            for batch in plan:
+                with closing(run(work, {index: task for index, task in batch.items() if index not in done})) as results:
+                    for index, result in results:
+                        done[index] = result if isinstance(result, Outcome) else _failed(result, is_final=False)
+                        if journal and "error" not in done[index].record:
+                            journal.add(index, done[index].record)
+                        runtime.announce(f"{len(done)} of {len(tasks)} points{resumed}")
+        cause = "The time budget ran out." if runtime.seconds_left() <= 0 else "The workers stopped."
+        return [done.get(index, Outcome({"error": cause}, is_final=False)) for index in range(len(tasks))]
+
+    def grid(
+        self,
+        compute: Callable[[Any], Record],
+        places: Sequence[Place],
+        assemble: Callable[[list[Record]], Result],
+        request: Any,
+        output: Path | None,
+        written: Callable[[Result, str], str],
+        rounds: Rounds | None = None,
+    ) -> Result:
+        """Computes, assembles and saves a grid. `request` is JSON that identifies it; `written` takes a suffix."""
+        journal = None if output is None else Journal(output, [request, places])
+        outcomes = self.outcomes(compute, places, journal, rounds)
+        if all(outcome.is_refused for outcome in outcomes):
+            raise InputError(f"At {described(places[0])}: {outcomes[0].record['error']}")
+        result = assemble([place | outcome.record for place, outcome in zip(places, outcomes, strict=True)])
+        if output is not None and journal is not None:
+            save_text(output, written(result, output.suffix.lower()))
+            if all(outcome.is_final for outcome in outcomes):
+                journal.remove()
+        return result

@@ -1,0 +1,158 @@
+"""`sweep`: a model solved along one or two parameters."""
+
+import os
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import symglm
+from symglm import runtime
+from symglm.batch.axes import Place, places, varied
+from symglm.batch.branches import number_branches
+from symglm.batch.files import writable
+from symglm.batch.following import STATE, Guess, rounds
+from symglm.batch.rows import Rows, csv_text
+from symglm.batch.runner import Record, Runner
+from symglm.errors import AccuracyError, ConvergenceError, InputError
+from symglm.inputs.network import Model
+from symglm.inputs.parameters import as_values, check_all_set
+from symglm.methods.choice import as_digits, method_named
+from symglm.solving.chain import as_model
+from symglm.solving.landscape import Landscape
+from symglm.solving.result import Solution
+from symglm.solving.solution import solve_near
+
+FORMAT_VERSION = 1
+MODEL_RESULTS = ("free_entropy", "log_partition", "mutual_information", "mmse", "mmse_amp", "generalization_error")
+# The grade of a row does not speak for this column, as its name says.
+_INFORMED = "mmse_informed_estimate"
+
+
+@dataclass(frozen=True, repr=False)
+class Sweep(Rows):
+    """One row for each point of the grid; the last parameter changes fastest."""
+
+    def column(self, name: str) -> NDArray[np.float64]:
+        """A parameter or a result as floats, with one axis for each parameter, and NaN where there is none."""
+        return super().column(name).reshape(self.to_json()["shape"])
+
+    def csv(self) -> str:
+        return csv_text(self._csv_lines([_INFORMED, "hard"]))
+
+    def __repr__(self) -> str:
+        return self._summary("Sweep", ["mutual_information", "mmse", "mmse_amp", "hard"])
+
+
+def _record(solution: Solution) -> Record:
+    record = solution.to_json()
+    points = solution.fixed_points
+    record["hard"] = not any(point.best and "uninformed" in point.reached_from for point in points)
+    for point in points:
+        if "informed" in point.reached_from:
+            record[_INFORMED] = float(point.mmse)
+    return record
+
+
+def _followed(model: Model, digits: int, guess: Guess) -> tuple[Solution, Landscape] | None:
+    with suppress(ConvergenceError):
+        solution, found = solve_near(model, guess.coordinates, digits, "float")
+        if found.best.stable and guess.is_confirmed_by(found.best.coordinates):
+            return solution, found
+    return None
+
+
+def _solved(model: Model, digits: int, method: str, task: tuple[Place, Guess | None]) -> Record:
+    place, guess = task
+    model = model.with_parameters(place)
+    try:
+        followed = _followed(model, digits, guess) if guess and method == "float" else None
+        solution, found = followed or solve_near(model, None, digits, method)
+    except AccuracyError as error:
+        raise type(error)(str(error), error.result and _record(error.result)) from None
+    is_alone = len(found.branches) == 1 and np.isfinite(found.best.coordinates).all()
+    return _record(solution) | ({STATE: found.best.coordinates} if is_alone else {})
+
+
+def _roles(model: Model, name: str) -> list[str]:
+    """What the parameter stands for by itself, which lets a plot name its axes."""
+    roles = {"noise": model.noise}
+    for number, layer in enumerate(model.layers, 1):
+        index = f"_{number}" if len(model.layers) > 1 else ""
+        roles |= {f"alpha{index}": layer.alpha, f"alpha_tilde{index}": layer.alpha_tilde}
+    return [role for role, formula in roles.items() if formula is not None and str(formula) == name]
+
+
+def _check_names(model: Model, names: list[str], parameters: Mapping[Any, Any] | None) -> None:
+    if not 1 <= len(names) <= 2:
+        raise InputError(f"A sweep varies one or two parameters, not {len(names)}.")
+    used = {symbol.name for symbol in model.free_symbols}
+    taken = {*Solution.__dataclass_fields__, _INFORMED, "hard", "grade", "reason", "error", STATE}
+    for name in names:
+        if name in ("noise", "alpha", "alpha_tilde") and name not in used:
+            raise InputError(f"There is no parameter '{name}'. To vary it, write {name} = \"{name}\" in the model.")
+        if name in taken:
+            raise InputError(f"A result is called '{name}' too. Give the parameter another name to vary it.")
+        if name in map(str, as_values(parameters)):
+            raise InputError(f"'{name}' is both set and varied.")
+    given = model.with_parameters(dict.fromkeys(names, 1)).parameters
+    check_all_set(symbol for symbol in model.free_symbols if symbol.name not in given)
+
+
+def sweep(
+    model: Model,
+    vary: Any,
+    *,
+    digits: int = 15,
+    method: str = "float",
+    parameters: Mapping[Any, Any] | None = None,
+    output: str | os.PathLike[str] | None = None,
+    jobs: int = 1,
+    executor: Executor | None = None,
+    time_budget: float | None = None,
+) -> Sweep:
+    """Solve a model on a grid of one or two parameters, by default in floats.
+
+    `vary` maps names to values: a sequence, "LOW:HIGH:COUNT" or "LOW:HIGH:COUNT:log". A point that fails, or that the
+    time budget does not reach, is listed in `failures`. With a .csv or .json `output`, the same call resumes a run
+    that was stopped.
+
+    >>> from symglm import Layer, Model
+    >>> line = sweep(Model("normal()", [Layer("z", alpha=1)], noise="d"), {"d": ["1/2", "4/3"]})
+    >>> line.column("mmse").round(6).tolist()
+    [0.5, 0.666667]
+    """
+    model, digits, runner = as_model(model, parameters), as_digits(digits), Runner(jobs, executor)
+    method_named(method)
+    axes = varied(vary, digits)
+    _check_names(model, list(axes), parameters)
+    shape = [len(values) for values in axes.values()]
+    heading = {
+        "format": "symglm sweep",
+        "format_version": FORMAT_VERSION,
+        "symglm": symglm.__version__,
+        "model": repr(model),
+        "method": method,
+        "digits": digits,
+        "inputs": list(axes),
+        "roles": {name: _roles(model, name) for name in axes},
+        "shape": shape,
+        "columns": [*MODEL_RESULTS, _INFORMED, "hard"],
+    }
+
+    def assemble(records: list[Record]) -> Sweep:
+        number_branches(records, shape[-1])
+        return Sweep._of(heading, [{key: record[key] for key in record if key != STATE} for record in records])
+
+    def written(result: Sweep, suffix: str) -> str:
+        return result.csv() if suffix == ".csv" else result._document
+
+    target = None if output is None else writable(output, (".csv", ".json"))
+    points, compute = places(axes), partial(_solved, model, digits, method)
+    with runtime.time_budget(time_budget):
+        return runner.grid(compute, points, assemble, heading, target, written, partial(rounds, points, shape[-1]))

@@ -1,0 +1,166 @@
+"""Reads a table of results: delimited text, JSON, or the LaTeX that `table` writes."""
+
+import csv
+import io
+import json
+import os
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from symglm import limits
+from symglm.batch.delimited import read_delimited
+from symglm.batch.heading import is_ours, read_heading
+from symglm.batch.numerals import Number, decimal_marks, read_number
+from symglm.batch.runner import Record
+from symglm.errors import InputError
+
+RADIUS = "_radius"
+_SYNONYMS = {"ρ": "rho", "ψ": "psi", "δ": "noise", "delta": "noise", "mi": "mutual_information"}
+_HEADING_LINES = 1000
+
+Cells = tuple[str, Sequence[tuple[str, str]]]
+"""Where a row is, in words, and its titles with their cells."""
+
+
+@dataclass(frozen=True)
+class Row:
+    where: str
+    numbers: dict[str, Number]
+
+
+@dataclass(frozen=True)
+class TableFile:
+    """`specification` is None unless symglm wrote the file as a table."""
+
+    text: str
+    document: Any
+    specification: Record | None
+
+    @staticmethod
+    def at(path: Any) -> "TableFile":
+        text = _text_of(path)
+        if not re.match(r"\s*(\{\s*\"|\[\s*[{\]])", text):
+            return TableFile(text, None, read_heading(text.split("\n", _HEADING_LINES)[:_HEADING_LINES]))
+        try:
+            document = json.loads(text, parse_float=str, parse_int=str, parse_constant=str)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"This is not valid JSON: {error}.") from None
+        is_table = isinstance(document, dict) and is_ours(document)
+        return TableFile(text, document, document.get("specification", {}) if is_table else None)
+
+    def rows(self, names: Collection[str]) -> tuple[list[Row], list[str]]:
+        """The columns with these names, and notes on what was left out."""
+        found, notes = self._cells(names)
+        if len(found) > limits.GRID_POINTS:
+            raise InputError(f"A table is limited to {limits.GRID_POINTS} rows.")
+        titles = dict.fromkeys(title for _, cells in found for title, _ in cells)
+        meanings = {title: name for title in titles if (name := _meaning(title, names))}
+        if self.specification is None and (ignored := [f"{t:.30}" for t in titles if t and t not in meanings]):
+            notes.append(f"Columns not checked: {', '.join(ignored[:12])}{', …' * (len(ignored) > 12)}.")
+        marks = decimal_marks(cell for _, cells in found for title, cell in cells if title in meanings)
+        return [_row(where, cells, meanings, marks) for where, cells in found], notes
+
+    def _cells(self, names: Collection[str]) -> tuple[list[Cells], list[str]]:
+        if self.document is not None:
+            return list(_json_cells(self.document)), []
+        lines = io.StringIO(self.text).readlines()
+        if self.specification is not None and self.text.startswith("%"):
+            return list(_latex_cells(lines)), []
+        try:
+            found = read_delimited(lines, lambda title: _meaning(title, names) is not None)
+        except csv.Error as error:
+            raise InputError(f"This is not a table: {error}.") from None
+        if found is None:
+            known = ", ".join(name for name in names if not name.endswith(RADIUS))
+            raise InputError(f"There is no header. A line above the numbers must name the columns, from: {known}.")
+        titles, rows, skipped = found
+        notes = [f"Lines of text passed over: {', '.join(map(str, skipped[:12]))}."] * bool(skipped)
+        return [(f"line {line}", list(zip(titles, cells, strict=False))) for line, cells in rows], notes
+
+
+def _text_of(path: Any) -> str:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"Expected the path of a table, not {path!r:.40}.")
+    try:
+        # A title in another encoding does no harm, and a spoilt number is refused.
+        with Path(path).open(encoding="utf-8-sig", errors="replace") as file:
+            text = file.read(limits.TABLE_FILE_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read the file: {error.strerror}.") from None
+    if len(text) > limits.TABLE_FILE_BYTES:
+        raise InputError(f"A table is limited to {limits.TABLE_FILE_BYTES} characters.")
+    if "\0" in text:
+        raise InputError("The file is not UTF-8 text. Save it as CSV with the UTF-8 encoding.")
+    return text
+
+
+def _meaning(title: str, names: Collection[str]) -> str | None:
+    def folded(name: str) -> str:
+        return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")
+
+    if title in names:
+        return title
+    # A sign or a factor, as in -psi, makes another quantity.
+    if not re.fullmatch(r"['\"]?\w[\w\s/-]*['\":]?", title):
+        return None
+    wanted = (folded(title), _SYNONYMS.get(folded(title)))
+    return next((name for spelling in wanted for name in names if folded(name) == spelling), None)
+
+
+def _row(where: str, cells: Sequence[tuple[str, str]], meanings: dict[str, str], marks: set[str]) -> Row:
+    numbers: dict[str, Number] = {}
+    for title, cell in cells:
+        if (name := meanings.get(title)) in numbers:
+            raise InputError(f"Two columns stand for {name}. Rename or remove one.")
+        if name is not None:
+            try:
+                numbers[name] = read_number(cell, marks)
+            except InputError as error:
+                raise InputError(f"In {where}, column {title}: {error}") from None
+    return Row(where, numbers)
+
+
+def _rows_of_columns(columns: dict[str, Any]) -> list[Record]:
+    """A column is a list, or as pandas writes it a table by the labels of the rows."""
+    rows: dict[str, Record] = {}
+    for title, column in columns.items():
+        for label, cell in column.items() if isinstance(column, dict) else enumerate(column):
+            rows.setdefault(str(label), {})[title] = cell
+    return list(rows.values())
+
+
+def _json_cells(document: Any) -> Iterator[Cells]:
+    rows = document.get("rows") if isinstance(document, dict) else document
+    if rows is None and all(isinstance(column, list | dict) for column in document.values()):
+        rows = _rows_of_columns(document)
+    if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
+        raise InputError('A JSON table is a list of rows such as {"r": 1, "psi": 0.16}, or columns: {"r": [1, 2], …}.')
+    # A value that other rows have and this one lacks is as good as NaN.
+    titles = dict.fromkeys(title for row in rows for title in row)
+    for number, row in enumerate(rows, 1):
+        cells = []
+        for title, entry in (titles | row).items():
+            parts = {"": entry.get("value"), RADIUS: entry.get("radius")} if isinstance(entry, dict) else {"": entry}
+            cells += [(title + ending, str(part)) for ending, part in parts.items()]
+        yield f"row {number}", cells
+
+
+def _latex_cells(lines: Sequence[str]) -> Iterator[Cells]:
+    """In each tabular, a comment names the columns, and the printed titles follow it."""
+    titles: list[str] = []
+    for number, (before, line) in enumerate(zip(["", *lines], lines, strict=False), 1):
+        if line.startswith("% ") and before.startswith("\\hline"):
+            titles = [title.strip() for title in line[1:].split("&")]
+        elif line.rstrip().endswith("\\\\") and not before.startswith("%"):
+            plain = re.sub(r"\\cdot 10\^\{(.*?)\}", r"e\1", line).replace("\\infty", "inf")
+            cells = [re.sub(r"[$*\\]", "", cell.replace("\\pm", "±")).split("±") for cell in plain.split("&")]
+            if len(cells) != len(titles):
+                raise InputError(f"Line {number} has {len(cells)} cells, but its table has {len(titles)} columns.")
+            pairs = zip(titles, cells, strict=True)
+            yield (
+                f"line {number}",
+                [(t + e, part) for t, parts in pairs for e, part in zip(("", RADIUS), parts, strict=False)],
+            )

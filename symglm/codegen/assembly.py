@@ -1,0 +1,85 @@
+"""Joins the generated functions with those routines of the runtime that they use."""
+
+import ast
+import re
+import textwrap
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+
+from symglm.codegen.channel import ChannelWriter
+from symglm.codegen.interface import Interface
+from symglm.codegen.rules import rule_tables
+
+COLUMNS = 120
+_MODULES = ("special", "masses", "panels", "quadrature", "cells", "averages")
+
+
+@dataclass(frozen=True)
+class Definition:
+    node: ast.stmt
+    text: str
+
+
+@dataclass(frozen=True)
+class Program:
+    """`notes` are lines of plain ASCII, which no language can take for the end of a comment."""
+
+    title: str
+    notes: list[str]
+    definitions: dict[str, Definition]
+    public: list[str]
+
+
+def plain(text: str) -> list[str]:
+    """Any text as lines that are safe in a comment."""
+    return textwrap.wrap(re.sub(r"[^ -~]|[\\?]", "_", " ".join(text.split())), COLUMNS - 8)
+
+
+def folded(line: str, indent: str) -> list[str]:
+    """Breaks a long line after commas, which stand inside brackets in every language."""
+    lines = []
+    while len(line) > COLUMNS and (comma := line.rfind(", ", len(indent), COLUMNS)) > 0:
+        lines.append(line[: comma + 1])
+        line = indent + line[comma + 2 :]
+    return [*lines, line]
+
+
+def _name(node: ast.stmt) -> str | None:
+    if isinstance(node, ast.Assign):
+        return ast.unparse(node.targets[0])
+    return node.name if isinstance(node, ast.FunctionDef | ast.ClassDef) else None
+
+
+@cache
+def _runtime(module: str) -> dict[str, Definition]:
+    source = (files(__package__) / "runtime" / f"{module}.py").read_text(encoding="utf-8")
+    named = ((_name(node), node) for node in ast.parse(source).body)
+    return {name: Definition(node, ast.get_source_segment(source, node) or "") for name, node in named if name}
+
+
+def _generated(source: str) -> tuple[str, Definition]:
+    (node,) = ast.parse(source).body
+    if isinstance(node, ast.FunctionDef) and (note := ast.get_docstring(node)):
+        node.body[0] = ast.Expr(ast.Constant(textwrap.shorten(" ".join(plain(note)), COLUMNS - 12)))
+    lines = (part for line in ast.unparse(node).splitlines() for part in folded(line, " " * 12))
+    return str(_name(node)), Definition(node, "\n".join(lines))
+
+
+def names_in(node: ast.AST) -> set[str]:
+    return {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
+
+
+def assembled(channel: ChannelWriter, interface: Interface) -> Program:
+    pool = dict(map(_generated, rule_tables()))
+    for module in (*_MODULES, channel.variant):
+        pool |= _runtime(module)
+    setting = pool["Setting"].text + "".join(f"\n    {field}: float" for field in channel.fields)
+    pool["Setting"] = Definition(ast.parse(setting).body[0], setting)
+    pool |= dict(map(_generated, [*channel.definitions, *interface.definitions]))
+    used, pending = set(), set(interface.public)
+    while pending:
+        used.add(name := pending.pop())
+        pending |= names_in(pool[name].node) & pool.keys() - used
+    notes = [line for note in interface.notes for line in plain(note)]
+    return Program(interface.title, notes, {name: d for name, d in pool.items() if name in used}, interface.public)

@@ -1,0 +1,110 @@
+"""A program as a Julia module that needs no package."""
+
+import ast
+from typing import ClassVar
+
+from symglm.codegen.assembly import Program, names_in
+from symglm.codegen.translation import Translation, indented, range_of
+
+_TYPES = {"float": "Float64", "int": "Int", "bool": "Bool", "None": "Nothing"}
+# Base lacks these, but the mathematical library that Julia ships has them.
+_FROM_LIBM = ("erf", "erfc", "lgamma")
+_LISTS = [
+    "dot(left, right) = sum(i -> left[i] * right[i], eachindex(left))",
+    "any_nonzero(values) = any(!iszero, values)",
+]
+
+
+def _type(kind: str) -> str:
+    return f"Vector{{{_type(kind[5:-1])}}}" if kind.startswith("list") else _TYPES.get(kind, kind)
+
+
+class _Julia(Translation):
+    spellings: ClassVar = {"inf": "Inf", "nan": "NaN", "len": "length", "any": "any_nonzero"}
+    comment = "#"
+
+    def record(self, name: str, fields: str) -> str:
+        return f"{name}({fields})"
+
+    def _over(self, name: str, items: ast.expr) -> str:
+        count = range_of(items)
+        return f"for {name} in {f'0:({self.expression(count)} - 1)' if count else self.expression(items)}"
+
+    def on_lists(self, node: ast.expr) -> str:
+        match node:
+            case ast.Subscript(ast.Name(items), place):
+                return f"{items}[{self.expression(place, 4)} + 1]"
+            case ast.Call(ast.Attribute(ast.Name(items), "append"), [item]):
+                return f"push!({items}, {self.expression(item)})"
+            case ast.ListComp(item, [ast.comprehension(ast.Name(each), items, [])]):
+                return f"[{self.expression(item)} {self._over(each, items)}]"
+            case ast.List(items):
+                return f"[{self.listed(items)}]"
+        return super().on_lists(node)
+
+    def statement(self, node: ast.stmt) -> list[str]:
+        match node:
+            case ast.AnnAssign(ast.Name(name), annotation, ast.List([])):
+                self.types[name] = ast.unparse(annotation)
+                return [f"{name} = {_type(self.types[name])}()"]
+            case ast.Assign([target], value):
+                if isinstance(target, ast.Name) and not isinstance(value, ast.ListComp):
+                    self.types[target.id] = self.type_of(value)
+                return [f"{self.expression(target)} = {self.expression(value)}"]
+            case ast.AugAssign(target, ast.Add(), value):
+                return [f"{self.expression(target)} += {self.expression(value)}"]
+            case ast.Expr(value) | ast.Return(ast.expr() as value):
+                return [f"{'return ' * isinstance(node, ast.Return)}{self.expression(value)}"]
+            case ast.Break():
+                return ["break"]
+            case ast.If(test, body, otherwise):
+                rest = ["else", *self.block(otherwise)] if otherwise else []
+                return [f"if {self.expression(test)}", *self.block(body), *rest, "end"]
+            case ast.While(test, body, []):
+                return [f"while {self.expression(test)}", *self.block(body), "end"]
+            case ast.For(ast.Name(name), items, body, []):
+                return [self._over(name, items), *self.block(body, **{name: self.item_type(items)}), "end"]
+        return super().statement(node)
+
+    def _argument(self, name: str, kind: str) -> str:
+        return f"{name}::{'F' + name if kind in self.aliases else _type(kind)}"
+
+    def _function(self, function: ast.FunctionDef) -> list[str]:
+        arguments, result = self.arguments(function), self.types[function.name]
+        body = self.block(function.body, **arguments)
+        if function.name in self.program.public:
+            conversions = indented([f"{name} = Float64({name})" for name in arguments])
+            return [
+                f"function {function.name}({', '.join(f'{name}::Real' for name in arguments)})",
+                *conversions,
+                *body,
+                "end",
+            ]
+        # A type variable makes Julia compile one version for each function that is passed in.
+        passed = ", ".join(f"F{name}" for name, kind in arguments.items() if kind in self.aliases)
+        head = f"function {function.name}({', '.join(self._argument(*pair) for pair in arguments.items())})"
+        head += f"::{_type(result)}" * (result != "None") + f" where {{{passed}}}" * bool(passed)
+        return [*self.note(function), head, *body, "end"]
+
+    def _struct(self, node: ast.ClassDef) -> list[str]:
+        fields = [f"{field}::{_type(kind)}" for field, kind in self.records[node.name].items()]
+        return [*self.note(node), f"struct {node.name}", *indented(fields), "end"]
+
+    def translated(self) -> str:
+        used = set().union(*map(names_in, self.nodes.values()))
+        foreign = [f"{f}(u) = ccall((:{f}, Base.Math.libm), Float64, (Float64,), u)" for f in _FROM_LIBM if f in used]
+        return self.document(
+            [
+                [f"module Symglm{self.program.title}"],
+                [f"export {name}" for name in self.program.public],
+                [f"const {name} = {self.expression(v)}" for name, v in self.values.items() if name not in self.aliases],
+                *(self._struct(node) for node in self.nodes.values() if isinstance(node, ast.ClassDef)),
+                [*foreign, *_LISTS],
+                *map(self._function, self.functions.values()),
+                ["end"],
+            ]
+        )
+
+
+def in_julia(program: Program) -> str:
+    return _Julia(program).translated()

@@ -1,0 +1,86 @@
+"""Chooses the cells of a channel, and their order of integration, for generated code."""
+
+from dataclasses import replace
+from itertools import pairwise
+
+import sympy as sp
+
+from symglm.algebra.core import SWITCHES
+from symglm.algebra.functions import z
+from symglm.analysis.lowering import Branch
+from symglm.errors import InputError
+from symglm.symbolic.cells import Cell, Cutter
+from symglm.symbolic.density import inverse_on, is_discrete, preimages
+from symglm.symbolic.expansion import affine
+from symglm.symbolic.monotone import Run, image, runs_of
+from symglm.symbolic.symbols import Normal
+
+_JUMPS = (sp.sign, sp.Heaviside, sp.floor, sp.ceiling, sp.Piecewise)
+_ADD_NOISE = "Give the output some noise, or take its values from `symglm eval`."
+
+
+def variables_of(cell: Cell) -> list[sp.Symbol]:
+    return [limit[0] for limit in cell.limits]
+
+
+def straight_form(cell: Cell) -> tuple[sp.Expr, sp.Expr, sp.Expr] | None:
+    """(weight, offset, slope) if the innermost variable is Gaussian, and the value is affine in it."""
+    u = cell.limits[-1][0]
+    weight = cell.weight if u == z else cell.weight / Normal(u, 0, 1)
+    line = None if weight.has(u) else affine(cell.value, u)
+    return line and (weight, *line)
+
+
+def _cost(cells: list[Cell], needs_inverse: bool) -> tuple[int, ...]:
+    """Jumps are slow to integrate, and a closed form saves a whole dimension."""
+    uncut = any(sp.Tuple(cell.weight, cell.value).has(*SWITCHES) for cell in cells)
+    moving = [cell for cell in cells if cell.value.has(*variables_of(cell))] if needs_inverse else []
+    lines = [affine(cell.value, cell.limits[-1][0]) for cell in moving]
+    return sum(not line or line[1] == 0 for line in lines), uncut, sum(straight_form(cell) is None for cell in cells)
+
+
+def cells_of(branch: Branch, cutter: Cutter, needs_inverse: bool) -> list[Cell]:
+    has_z = sp.Tuple(branch.weight, branch.formula).has(z)
+    whole = cutter.whole(branch) if has_z else cutter.whole(branch, None)
+    if len(whole.limits) > 1:
+        orders = [(*(other for other in whole.limits if other != last), last) for last in whole.limits]
+        wholes = [replace(whole, limits=limits) for limits in orders]
+        whole = min(wholes, key=lambda cell: _cost(cutter.scratch().cut_if_possible(cell), needs_inverse))
+    return cutter.cut_if_possible(whole, most=200)
+
+
+def arms_of(cell: Cell, cutter: Cutter) -> list[tuple[Cell, Run | None]]:
+    """The parts of a noiseless cell that can be inverted in the innermost variable, each with its run.
+
+    There is no run where the value is affine or constant.
+    """
+    variables = variables_of(cell)
+    if not cell.value.has(*variables) or ((line := affine(cell.value, variables[-1])) and line[1] != 0):
+        return [(cell, None)]
+    if is_discrete(cell.value, set(variables)):
+        raise InputError(f"Code for a noiseless output must list its values, but they were not found. {_ADD_NOISE}")
+    runs = runs_of(cell, cutter)
+    if runs is None:
+        raise InputError(
+            f"Code for a noiseless output must invert {cell.value}, but it was not cut into finitely many monotone "
+            f"pieces of one variable. {_ADD_NOISE}"
+        )
+    return [(replace(cell, limits=((run.variable, run.low, run.high),)), run) for run in runs]
+
+
+def algebraic_inverse(run: Run, level: sp.Symbol, cutter: Cutter) -> tuple[sp.Expr, sp.Expr, sp.Expr] | None:
+    """The preimage of a level, if it takes only roots, and the ends of the values for which it holds."""
+    points, ends = preimages(run.cell.value, run.variable, level), image(run, cutter)
+    if points is None or ends is None or sp.Tuple(*points).atoms(sp.Function):
+        return None
+    return inverse_on(run, points, level, cutter), *ends
+
+
+def has_jump(branch: Branch, cells: list[Cell], cutter: Cutter) -> bool | None:
+    """Whether the output jumps with z, or None if that was not found."""
+    if not any(switch.has(z) for switch in branch.formula.atoms(*_JUMPS)):
+        return False
+    if branch.variables or any(cell.is_repeated or cell.value.has(*SWITCHES) for cell in cells):
+        return None
+    gaps = ((left.value - right.value).xreplace({z: left.limits[0][2]}) for left, right in pairwise(cells))
+    return any(abs(gap.xreplace(dict(cutter.sample)).evalf(30)) > 1e-25 for gap in gaps)

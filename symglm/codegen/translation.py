@@ -1,0 +1,154 @@
+"""What the translations of the runtime's Python into C and into Julia have in common. An unknown node raises."""
+
+import ast
+from collections.abc import Iterator
+from typing import ClassVar
+
+from symglm.codegen.assembly import Program, folded, plain
+
+_OPERATORS: dict[type, tuple[str, int]] = {
+    ast.Or: ("||", 2),
+    ast.And: ("&&", 2),
+    ast.Eq: ("==", 3),
+    ast.NotEq: ("!=", 3),
+    ast.Lt: ("<", 3),
+    ast.LtE: ("<=", 3),
+    ast.Gt: (">", 3),
+    ast.GtE: (">=", 3),
+    ast.Add: ("+", 4),
+    ast.Sub: ("-", 4),
+    ast.Mult: ("*", 5),
+    ast.Div: ("/", 5),
+    ast.USub: ("-", 6),
+    ast.Not: ("!", 6),
+}
+_ATOM = 7
+
+
+def indented(lines: Iterator[str] | list[str]) -> list[str]:
+    return [f"    {line}" for line in lines]
+
+
+def range_of(node: ast.expr) -> ast.expr | None:
+    """n, if the node is range(n)."""
+    return node.args[0] if isinstance(node, ast.Call) and ast.unparse(node.func) == "range" else None
+
+
+class Translation:
+    """`types` holds the Python type of each name in scope, as text. For a function it is what that returns."""
+
+    spellings: ClassVar[dict[str, str]]
+    comment: ClassVar[str]
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.nodes = {name: definition.node for name, definition in program.definitions.items()}
+        self.records = {
+            name: {ast.unparse(f.target): ast.unparse(f.annotation) for f in node.body if isinstance(f, ast.AnnAssign)}
+            for name, node in self.nodes.items()
+            if isinstance(node, ast.ClassDef)
+        }
+        self.functions = {name: node for name, node in self.nodes.items() if isinstance(node, ast.FunctionDef)}
+        self.values = {name: node.value for name, node in self.nodes.items() if isinstance(node, ast.Assign)}
+        self.aliases = {name: node.slice for name, node in self.values.items() if isinstance(node, ast.Subscript)}
+        self.types = {name: name for name in self.records} | {"len": "int"}
+        self.types |= {name: ast.unparse(node.returns) for name, node in self.functions.items() if node.returns}
+        self.types |= {name: self.type_of(value) for name, value in self.values.items() if name not in self.aliases}
+
+    def type_of(self, node: ast.expr) -> str:
+        match node:
+            case ast.Constant(value):
+                return type(value).__name__
+            case ast.Name(name):
+                return self.types.get(name, "float")
+            case ast.Call(ast.Attribute(record, "_replace")):
+                return self.type_of(record)
+            case ast.Call(callee):
+                alias = self.aliases.get(found := self.type_of(callee))
+                return ast.unparse(alias.elts[1]) if isinstance(alias, ast.Tuple) else found
+            case ast.Attribute(record, field):
+                return self.records[self.type_of(record)][field]
+            case ast.Subscript(items):
+                return self.item_type(items)
+            case ast.IfExp(_, value):
+                return self.type_of(value)
+            case ast.List([first, *_]) | ast.ListComp(first):
+                return f"list[{self.type_of(first)}]"
+        return "bool" if isinstance(node, ast.BoolOp | ast.Compare) else "float"
+
+    def item_type(self, items: ast.expr) -> str:
+        return "int" if range_of(items) else self.type_of(items).removeprefix("list[").removesuffix("]")
+
+    def expression(self, node: ast.expr, least: int = 0) -> str:
+        """The node, in brackets if it binds more loosely than `least`."""
+        text, strength = self._bare(node)
+        return f"({text})" if strength < least else text
+
+    def listed(self, nodes: list[ast.expr]) -> str:
+        return ", ".join(map(self.expression, nodes))
+
+    def _bare(self, node: ast.expr) -> tuple[str, int]:
+        match node:
+            case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
+                sign, strength = _OPERATORS[type(op)]
+                return f"{self.expression(left, strength)} {sign} {self.expression(right, strength + 1)}", strength
+            case ast.BoolOp(op, values):
+                sign, strength = _OPERATORS[type(op)]
+                return f" {sign} ".join(self.expression(value, strength + 1) for value in values), strength
+            case ast.UnaryOp(op, operand):
+                sign, strength = _OPERATORS[type(op)]
+                return sign + self.expression(operand, _ATOM), strength
+            case ast.IfExp(test, value, otherwise):
+                return f"{self.expression(test, 2)} ? {self.expression(value, 2)} : {self.expression(otherwise)}", 1
+            case ast.Constant(value):
+                return repr(value).lower(), _ATOM
+            case ast.Name(name):
+                return self.spellings.get(name, name), _ATOM
+            case ast.Attribute(record, field):
+                return f"{self.expression(record, _ATOM)}.{field}", _ATOM
+            case ast.Call(ast.Attribute(ast.Name(record), "_replace"), [], changes):
+                new = {change.arg: self.expression(change.value) for change in changes}
+                fields = (new.get(field, f"{record}.{field}") for field in self.records[self.types[record]])
+                return self.record(self.types[record], ", ".join(fields)), _ATOM
+            case ast.Call(ast.Name(name), arguments, []) if name in self.records:
+                return self.record(name, self.listed(arguments)), _ATOM
+            case ast.Call(ast.Name("max"), [items], []):
+                return f"maximum({self.expression(items)})", _ATOM
+            case ast.Call(ast.Name(name), arguments, []):
+                return f"{self.spellings.get(name, name)}({self.listed(arguments)})", _ATOM
+        return self.on_lists(node), _ATOM
+
+    def record(self, name: str, fields: str) -> str:
+        raise NotImplementedError
+
+    def on_lists(self, node: ast.expr) -> str:
+        raise NotImplementedError(f"No translation for {ast.unparse(node)}.")
+
+    def statement(self, node: ast.stmt) -> list[str]:
+        raise NotImplementedError(f"No translation for {ast.unparse(node)}.")
+
+    def block(self, body: list[ast.stmt], **known: str) -> list[str]:
+        """The statements of a new scope, without a docstring."""
+        outer, self.types = self.types, self.types | known
+        code = [node for node in body if not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))]
+        lines = indented([line for node in code for line in self.statement(node)])
+        self.types = outer
+        return lines
+
+    def arguments(self, function: ast.FunctionDef) -> dict[str, str]:
+        return {
+            argument.arg: ast.unparse(argument.annotation) for argument in function.args.args if argument.annotation
+        }
+
+    def note(self, node: ast.FunctionDef | ast.ClassDef) -> list[str]:
+        return [f"{self.comment} {line}" for line in plain(ast.get_docstring(node) or "")]
+
+    def document(self, paragraphs: list[list[str]]) -> str:
+        head = "\n".join(f"{self.comment} {line}" for line in self.program.notes)
+        code = (
+            "\n".join(
+                part for line in lines for part in ([line] if line.startswith(self.comment) else folded(line, " " * 16))
+            )
+            for lines in paragraphs
+        )
+        return "\n\n".join([head, *code]) + "\n"

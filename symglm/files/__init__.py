@@ -1,0 +1,1 @@
+"""Reading numbers and tables, and writing files safely."""

@@ -1,0 +1,1 @@
+"""Trusted: text to tape, the evaluators of a tape, and the checker of pieces."""

@@ -1,1 +1,0 @@
-"""What every formula is made of: the symbols, the functions, and their core forms."""

@@ -1,0 +1,1 @@
+"""The objects that users describe a model with, validated."""

@@ -1,0 +1,118 @@
+"""An activation together with its random variables."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import sympy as sp
+
+from symglm import limits
+from symglm.algebra.build import substitute
+from symglm.algebra.functions import symbol, z
+from symglm.algebra.text import as_text
+from symglm.errors import InputError, suggestion
+from symglm.formula.parser import Source, as_formula
+from symglm.formula.vocabulary import ACTIVATIONS, BORROWED_ACTIVATIONS
+from symglm.inputs.distribution import Distribution
+from symglm.inputs.parameters import as_name
+from symglm.model.families import names_a_family
+
+LABEL = symbol("Y")
+"""The random variable that stands for the output when a channel is given as a likelihood."""
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Channel:
+    """The map from z to φ(z, A): a formula, and the law of each random variable A in it.
+
+    A distribution whose arguments depend on z is a channel too: the likelihood of the output.
+
+    >>> Channel("A*relu(z)", random={"A": "bernoulli(p=0.8)"})
+    Channel('A*Max(0, z)', random={'A': 'bernoulli(p=0.8)'})
+    >>> Channel("bernoulli(p=sigmoid(z))")
+    Channel('Y', random={'Y': 'bernoulli(p=sigmoid(z))'})
+    """
+
+    formula: sp.Expr
+    random: tuple[tuple[sp.Symbol, Distribution], ...]
+
+    def __init__(self, formula: Any, random: Mapping[Any, Any] | None = None) -> None:
+        if not isinstance(random, Mapping | None):
+            raise InputError("Random variables are a table of names and laws, such as {'A': 'normal()'}.")
+        laws = {as_name(name, "random variable"): Distribution(law) for name, law in (random or {}).items()}
+        is_new = not isinstance(formula, Channel)
+        if not is_new:
+            formula, laws = formula.formula, dict(formula.random) | laws
+        elif isinstance(formula, Distribution) or (isinstance(formula, str) and names_a_family(Source(formula).tree)):
+            formula, laws = LABEL, {LABEL: Distribution(formula)} | laws
+        elif isinstance(formula, sp.Expr):
+            drawn = {node for node in formula.free_symbols if hasattr(node, "pspace")}
+            laws |= {as_name(node.symbol, "random variable"): Distribution(node) for node in drawn}
+            formula = as_formula(formula.xreplace({node: node.symbol for node in drawn}))
+        else:
+            borrowed = BORROWED_ACTIVATIONS.get(formula.strip().lower()) if isinstance(formula, str) else None
+            formula = borrowed(z) if borrowed and not laws else as_formula(formula)
+        if not laws and formula.free_symbols and not formula.has(z) and is_new:
+            raise InputError(_without_z(formula))
+        _check_variables(formula, laws)
+        self._set(formula, laws)
+
+    def _set(self, formula: sp.Expr, laws: Mapping[sp.Symbol, Distribution]) -> None:
+        object.__setattr__(self, "formula", formula)
+        object.__setattr__(self, "random", tuple(sorted(laws.items(), key=lambda item: item[0].name)))
+
+    def __repr__(self) -> str:
+        laws = {name.name: law.text for name, law in self.random}
+        return f"Channel({as_text(self.formula)!r}{f', random={laws}' if laws else ''})"
+
+    def __str__(self) -> str:
+        if self._is_likelihood:
+            return self.random[0][1].text
+        return ", ".join([as_text(self.formula), *(f"{name} ~ {law}" for name, law in self.random)])
+
+    @property
+    def _is_likelihood(self) -> bool:
+        return bool(self.formula == LABEL and len(self.random) == 1)
+
+    @property
+    def parameters(self) -> frozenset[sp.Symbol]:
+        """The symbols that still need a value."""
+        symbols = self.formula.free_symbols.union(*(law.free_symbols for _, law in self.random))
+        return frozenset(symbols - {z, *dict(self.random)})
+
+    def _bound(self, values: Mapping[sp.Symbol, sp.Expr]) -> "Channel":
+        used = {name: value for name, value in values.items() if name in self.parameters}
+        if not used:
+            return self
+        try:
+            formula = substitute(self.formula, used)
+        except InputError as error:
+            settings = ", ".join(f"{name} = {value}" for name, value in used.items())
+            raise InputError(f"In {self.formula} with {settings}: {error}") from None
+        bound = object.__new__(Channel)
+        laws = {name: law._bound(used) for name, law in self.random}
+        bound._set(formula, {name: law for name, law in laws.items() if name in formula.free_symbols})
+        return bound
+
+
+def _without_z(formula: sp.Expr) -> str:
+    if formula.is_Symbol and len(formula.name) > 1:
+        return f"Unknown activation '{formula}'. {suggestion(formula.name, ACTIVATIONS)} Or type its formula in z."
+    return f"The input of an activation is z, but {formula} does not depend on z."
+
+
+def _check_variables(formula: sp.Expr, laws: Mapping[sp.Symbol, Distribution]) -> None:
+    if len(laws) > limits.RANDOM_VARIABLES:
+        raise InputError(f"A channel is limited to {limits.RANDOM_VARIABLES} random variables.")
+    for name, law in laws.items():
+        if name not in formula.free_symbols:
+            raise InputError(f"The random variable '{name}' does not occur in {formula}.")
+        if others := law.free_symbols & laws.keys():
+            raise InputError(f"Random variables are independent, but the law of {name} uses {min(others, key=str)}.")
+
+
+def as_prior(law: Any) -> Distribution:
+    prior = Distribution(law)
+    if z in prior.free_symbols:
+        raise InputError(f"A prior cannot depend on z, but {prior} does.")
+    return prior

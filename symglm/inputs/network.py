@@ -1,0 +1,200 @@
+"""Layers, and the multilayer model that they form."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import sympy as sp
+
+from symglm import limits
+from symglm.algebra.build import substitute
+from symglm.algebra.functions import z
+from symglm.algebra.order import sign
+from symglm.errors import InputError
+from symglm.formula.parser import as_formula
+from symglm.inputs.channel import Channel, as_prior
+from symglm.inputs.distribution import Distribution
+from symglm.inputs.parameters import as_values, check_all_set, check_known
+from symglm.inputs.weights import Weights, as_weights, is_near
+
+
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    """Put `place` in front of any InputError."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+def _as_size(given: Any, name: str, may_be_zero: bool = False) -> sp.Expr:
+    with located(name):
+        size = as_formula(given)
+    if z in size.free_symbols:
+        raise InputError(f"{name} cannot depend on z.")
+    if not size.free_symbols and sign(size) < (0 if may_be_zero else 1):
+        raise InputError(f"{name} must be {'zero or ' * may_be_zero}positive, but it is {float(size):g}.")
+    return size
+
+
+def _fitted_alpha(weights: Weights | None, alpha: sp.Expr | None) -> sp.Expr | None:
+    """The width, checked against the weights. A matrix supplies it, and a rounded quotient becomes exact."""
+    if weights is None or weights._inputs is None or (alpha is not None and alpha.free_symbols):
+        return alpha
+    if weights.kind == "matrix":
+        ratio = sp.Rational(*weights._shape)
+        if alpha is not None and not is_near(float(alpha), float(ratio)):
+            raise InputError(
+                f"alpha = {float(alpha):.12g} contradicts the {weights}, which has alpha = {ratio}: its rows are "
+                "the outputs. Leave the width out."
+            )
+        return ratio
+    if alpha is not None:
+        outputs = alpha * weights._inputs
+        if is_near(float(outputs), weights._rank):
+            outputs = sp.Integer(weights._rank)
+        weights._positive_eigenvalues(int(sp.floor(outputs)))
+        return outputs / weights._inputs
+    return None
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Layer:
+    """A channel, its width (`alpha` = n_ℓ/n_(ℓ−1), or `alpha_tilde` = n_ℓ/n_0) and its weights.
+
+    The weights are i.i.d. Gaussian unless they are given as the matrix M of z = M·x, which fixes the width, as all
+    the eigenvalues of MᵀM, or as "orthogonal". {"matrix": path} and {"eigenvalues": path} read a file.
+
+    >>> Layer("tanh", weights=[[1, 0], [0, 2], [1, 1]]).alpha
+    3/2
+    """
+
+    channel: Channel
+    alpha: sp.Expr | None
+    alpha_tilde: sp.Expr | None
+    weights: Weights | None
+
+    def __init__(
+        self,
+        activation: Any,
+        alpha: Any = None,
+        *,
+        alpha_tilde: Any = None,
+        random: Mapping[Any, Any] | None = None,
+        weights: Any = None,
+    ) -> None:
+        weights = as_weights(weights)
+        if (alpha is None) == (alpha_tilde is None) and (weights is None or weights.kind != "matrix"):
+            raise InputError("Give the width as exactly one of alpha (n_l/n_(l-1)) and alpha_tilde (n_l/n_0).")
+        object.__setattr__(self, "channel", Channel(activation, random))
+        for name, width in (("alpha", alpha), ("alpha_tilde", alpha_tilde)):
+            object.__setattr__(self, name, None if width is None else _as_size(width, f"The width {name}"))
+        object.__setattr__(self, "alpha", _fitted_alpha(weights, self.alpha))
+        object.__setattr__(self, "weights", weights)
+
+    def __repr__(self) -> str:
+        width = f"alpha='{self.alpha}'" if self.alpha is not None else f"alpha_tilde='{self.alpha_tilde}'"
+        return f"Layer({self.channel!r}, {width}{f', weights={self.weights!r}' if self.weights else ''})"
+
+    @property
+    def parameters(self) -> frozenset[sp.Symbol]:
+        widths = (width for width in (self.alpha, self.alpha_tilde) if width is not None)
+        return self.channel.parameters.union(*(width.free_symbols for width in widths))
+
+    def _bound(self, values: Mapping[sp.Symbol, sp.Expr]) -> "Layer":
+        alpha, alpha_tilde = (None if w is None else substitute(w, values) for w in (self.alpha, self.alpha_tilde))
+        return Layer(self.channel._bound(values), alpha, alpha_tilde=alpha_tilde, weights=self.weights)
+
+
+def _chained(layers: Sequence[Layer]) -> tuple[Layer, ...]:
+    """The layers, once their sizes are found to agree wherever the widths are numbers."""
+    chained, width = [], sp.S.One
+    units, origin = sp.Dummy(), ""  # The number of inputs of the next layer, and what fixed it.
+    for number, layer in enumerate(layers, 1):
+        ratio: sp.Expr = layer.alpha if layer.alpha_tilde is None else layer.alpha_tilde / width
+        if (weights := layer.weights) is not None and weights._inputs is not None:
+            with located(f"Layer {number}"):
+                if units.is_number and not is_near(float(units), weights._inputs):
+                    is_turned = weights.kind == "matrix" and is_near(float(units), weights._shape[0])
+                    raise InputError(
+                        f"The {weights} is for {weights._inputs} inputs, but layer {number - 1} has "
+                        f"{float(units):.12g} outputs, by {origin}.{' Is the matrix transposed?' * is_turned}"
+                    )
+                if layer.alpha_tilde is not None and ratio.is_number and (layer.alpha or ratio).is_number:
+                    layer = Layer(layer.channel, ratio, weights=weights)
+            ratio = ratio if layer.alpha is None else layer.alpha
+            units, origin = sp.Integer(weights._inputs), f"the {weights} of layer {number}"
+        chained.append(layer)
+        units, width = units * ratio, width * ratio
+    return tuple(chained)
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Model:
+    """A prior, layers from input to output, the variance of the output noise, and parameter values."""
+
+    prior: Distribution
+    layers: tuple[Layer, ...]
+    noise: sp.Expr
+    _values: tuple[tuple[sp.Symbol, sp.Expr], ...]
+
+    def __init__(
+        self, prior: Any, layers: Sequence[Layer], noise: Any = 0, parameters: Mapping[Any, Any] | None = None
+    ) -> None:
+        if not isinstance(layers, Sequence) or not all(isinstance(layer, Layer) for layer in layers):
+            raise InputError("The layers are a list of Layer objects, such as [Layer('relu', alpha=2)].")
+        if not 1 <= len(layers) <= limits.LAYERS:
+            raise InputError(f"A model has from 1 to {limits.LAYERS} layers, not {len(layers)}.")
+        values = as_values(parameters)
+        for number, layer in enumerate(layers, 1):
+            for name in values.keys() & dict(layer.channel.random):
+                raise InputError(f"'{name}' is both a parameter and a random variable of layer {number}.")
+        with located("The prior"):
+            object.__setattr__(self, "prior", as_prior(prior))
+        object.__setattr__(self, "layers", _chained(layers))
+        object.__setattr__(self, "noise", _as_size(noise, "The noise", may_be_zero=True))
+        object.__setattr__(self, "_values", tuple(values.items()))
+
+    def __repr__(self) -> str:
+        values = {name: str(value) for name, value in self.parameters.items()}
+        settings = f", parameters={values}" if values else ""
+        return f"Model({self.prior.text!r}, {list(self.layers)}, noise='{self.noise}'{settings})"
+
+    @property
+    def parameters(self) -> dict[str, sp.Expr]:
+        """The values given to parameters, by name."""
+        return {name.name: value for name, value in self._values}
+
+    @property
+    def free_symbols(self) -> frozenset[sp.Symbol]:
+        """The parameters that the model's formulas use, with or without a value."""
+        return self.prior.free_symbols.union(self.noise.free_symbols, *(layer.parameters for layer in self.layers))
+
+    @property
+    def alpha_tildes(self) -> tuple[sp.Expr, ...]:
+        """n_ℓ/n_0 for ℓ = 0 … L."""
+        widths = [sp.S.One]
+        for layer in self.layers:
+            widths.append(layer.alpha_tilde if layer.alpha is None else widths[-1] * layer.alpha)
+        return tuple(widths)
+
+    def with_parameters(self, values: Mapping[Any, Any]) -> "Model":
+        """The same model with some parameters set to other values."""
+        changes = as_values(values)
+        check_known(changes, self.free_symbols)
+        return Model(self.prior, self.layers, self.noise, dict(self._values) | changes)
+
+    def _bound(self) -> "Model":
+        """The model with every parameter replaced by its value, and checked at those values."""
+        values = dict(self._values)
+        check_all_set(self.free_symbols - values.keys())
+        layers = []
+        for number, layer in enumerate(self.layers, 1):
+            with located(f"Layer {number}"):
+                layers.append(layer._bound(values))
+        with located("The prior"):
+            prior = self.prior._bound(values)
+        with located("The noise"):
+            noise = substitute(self.noise, values)
+        return Model(prior, layers, noise)

@@ -1,0 +1,166 @@
+"""The weights of a layer that is not i.i.d. Gaussian: a matrix, a list of eigenvalues, or "orthogonal"."""
+
+import hashlib
+import math
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+from fractions import Fraction
+from numbers import Rational
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from symglm import limits
+from symglm.errors import InputError, suggestion
+from symglm.files.arrays import as_doubles, read_array, read_decimals
+
+_NAMES = ("orthogonal", "gaussian")
+_KEYS = ("matrix", "eigenvalues")
+_FORMS = 'Write weights = { matrix = "w.npy" }, { eigenvalues = "w.txt" }, "orthogonal" or "gaussian".'
+# What an eigenvalue solver may leave of a zero, as a share of the largest eigenvalue.
+_DOUBLE_ROUNDING, _SINGLE_ROUNDING = 1e-10, 1e-5
+
+
+@dataclass(frozen=True, repr=False)
+class Weights:
+    """What a layer knows of the matrix M in z = M·x. `values` is M, or all the eigenvalues of MᵀM, or empty."""
+
+    kind: Literal["matrix", "eigenvalues", "orthogonal"]
+    _shape: tuple[int, ...] = (0,)
+    _doubles: bytes = field(default=b"", compare=False)
+    _exact: tuple[Fraction, ...] = field(default=(), compare=False)
+    _digest: str = ""
+    _file: Path | None = field(default=None, compare=False)
+
+    @property
+    def values(self) -> NDArray[np.float64]:
+        return np.frombuffer(self._doubles).reshape(self._shape)
+
+    def __repr__(self) -> str:
+        return "'orthogonal'" if self.kind == "orthogonal" else f"<{self._summary}, {self._digest[:16]}>"
+
+    def __str__(self) -> str:
+        return self._summary + (f" in {self._file}" if self._file else "")
+
+    @property
+    def _summary(self) -> str:
+        if self.kind == "matrix":
+            return f"{self._shape[0]}×{self._shape[1]} matrix"
+        return f"list of {self._shape[0]} eigenvalues" if self.kind == "eigenvalues" else "orthogonal matrix"
+
+    @property
+    def _inputs(self) -> int | None:
+        """n_(ℓ−1), if these weights fix it."""
+        return self._shape[-1] or None
+
+    @property
+    def _rank(self) -> int:
+        """How many eigenvalues of a list are more than rounding."""
+        return int(np.sum(self.values > _rounding(self.values)))
+
+    def _positive_eigenvalues(self, outputs: int) -> list[Fraction]:
+        """Those of a list that count, for a matrix with at most this many rows. The rest must be rounding."""
+        positive = sorted((value for value in self._exact if value > 0), reverse=True)
+        if self._rank > outputs:
+            raise InputError(
+                f"The {self} has the wrong length for this alpha: {self._rank} are positive, but a matrix with "
+                f"{len(self._exact)} columns then has {outputs} rows. List all the eigenvalues of MᵀM, one for each "
+                "input, zeros included."
+            )
+        return positive[:outputs]
+
+
+def _rounding(eigenvalues: NDArray[np.float64]) -> float:
+    with np.errstate(over="ignore"):
+        is_single = np.allclose(eigenvalues.astype(np.float32), eigenvalues, rtol=1e-15, atol=0)
+    return float(eigenvalues.max()) * (_SINGLE_ROUNDING if is_single else _DOUBLE_ROUNDING)
+
+
+def exact_values(doubles: NDArray[np.float64]) -> Iterator[Decimal | float]:
+    """What an array stands for: decimals if 15 digits spell every entry, so that 0.1 is 1/10, else the doubles."""
+    is_decimal = all(float(f"{number:.15g}") == number for number in doubles.flat)
+    return (Decimal(repr(number)) if is_decimal else number for number in map(float, doubles.flat))
+
+
+def _checked(doubles: NDArray[np.float64]) -> NDArray[np.float64]:
+    largest = np.abs(doubles).max()
+    if not largest:
+        raise InputError("Every entry is zero, so the layer passes nothing on.")
+    if not 1 / limits.WEIGHT_MAGNITUDE <= largest <= limits.WEIGHT_MAGNITUDE:
+        raise InputError(
+            f"The largest entry is {largest:.3g}, outside the limits "
+            f"{1 / limits.WEIGHT_MAGNITUDE:g} and {limits.WEIGHT_MAGNITUDE:g}."
+        )
+    return doubles + 0.0
+
+
+def _matrix(given: Any, file: Path | None) -> Weights:
+    matrix = as_doubles(given)
+    if matrix.ndim != 2:
+        raise InputError(f"A matrix has two dimensions, (outputs, inputs), but this has shape {matrix.shape}.")
+    doubles = _checked(matrix).tobytes()
+    return Weights("matrix", matrix.shape, doubles, (), hashlib.blake2b(doubles).hexdigest(), file)
+
+
+def _exactly(number: Any, nearest: Any) -> Fraction:
+    if not isinstance(number, str | Decimal | Rational) or not nearest:
+        return Fraction(nearest)
+    if len(str(number)) > limits.NUMBER_DIGITS:
+        raise InputError(f"A number is limited to {limits.NUMBER_DIGITS} digits.")
+    return Fraction(str(number))
+
+
+def _eigenvalues(given: Any, file: Path | None) -> Weights:
+    table = as_doubles(given)
+    if table.size != max(table.shape, default=0):
+        raise InputError(
+            f"Eigenvalues are one row or one column, but this has shape {table.shape}. Write decimals as 0.5, "
+            'and give a matrix as { matrix = "…" }.'
+        )
+    if table.size > limits.EIGENVALUES:
+        raise InputError(f"A list is limited to {limits.EIGENVALUES} eigenvalues.")
+    values = _checked(table.ravel())
+    if values.min() < -_rounding(values):
+        raise InputError(f"The eigenvalue at index {values.argmin()} is negative, {values.min():g}, but MᵀM has none.")
+    typed = read_decimals(file) if file and file.suffix.lower() != ".npy" else np.asarray(given, dtype=object).ravel()
+    exact = sorted(max(_exactly(*pair), Fraction(0)) for pair in zip(typed, exact_values(values), strict=True))
+    digest = hashlib.blake2b(" ".join(map(str, exact)).encode()).hexdigest()
+    return Weights("eigenvalues", values.shape, np.sort(np.maximum(values, 0)).tobytes(), tuple(exact), digest, file)
+
+
+def _of_kind(kind: str, given: Any, folder: Path) -> Weights:
+    build = _matrix if kind == "matrix" else _eigenvalues
+    file = folder / given if isinstance(given, str | os.PathLike) else None
+    try:
+        return build(read_array(file) if file else given, file)
+    except InputError as error:
+        raise InputError(f"{file or f'The {kind}'}: {error}") from None
+
+
+def as_weights(given: Any, folder: Path = Path()) -> Weights | None:
+    """None stands for i.i.d. Gaussian weights. Paths start from `folder`."""
+    if given is None or isinstance(given, Weights):
+        return given
+    if isinstance(given, str | os.PathLike):
+        if (name := str(given).strip().lower()) not in _NAMES:
+            raise InputError(f"Unknown weights {str(given)!r:.60}. {_FORMS}")
+        return Weights("orthogonal") if name == "orthogonal" else None
+    if isinstance(given, Mapping):
+        for key in given.keys() - set(_KEYS):
+            raise InputError(f"Unknown key {key!r:.40} in the weights. {suggestion(str(key), _KEYS)}")
+        if len(given) != 1:
+            raise InputError(f"The weights take exactly one key. {_FORMS}")
+        return _of_kind(*next(iter(given.items())), folder)
+    if not hasattr(given, "shape") and not isinstance(given, list | tuple):
+        raise InputError(f"Unknown weights {given!r:.60}. {_FORMS}")
+    is_flat = len(given.shape) == 1 if hasattr(given, "shape") else not any(hasattr(row, "__len__") for row in given)
+    return _of_kind("eigenvalues" if is_flat else "matrix", given, folder)
+
+
+def is_near(width: float, size: float) -> bool:
+    """Equal but for the rounding of a quotient such as 100/300 to a float."""
+    return math.isclose(width, size, rel_tol=1e-12)

@@ -1,1 +1,0 @@
-"""Text to SymPy, without running any of it."""

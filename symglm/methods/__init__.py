@@ -1,0 +1,1 @@
+"""The three methods, and the scalar functions that call them."""

@@ -1,0 +1,43 @@
+"""The three methods, by name, and the options that every computation shares."""
+
+import math
+import numbers
+from importlib import import_module
+from typing import Any, cast
+
+from symglm import limits
+from symglm.errors import AccuracyError, InputError, NoProofError, suggestion
+from symglm.methods.protocol import Method
+from symglm.proof.value import Grade
+
+_PACKAGES = {"certified": "certified", "mpmath": "mpmath", "float": "floats"}
+
+OTHER_METHOD = "For an estimate, use --method mpmath."
+
+
+def method_named(name: str) -> Method:
+    if not isinstance(name, str) or name not in _PACKAGES:
+        raise InputError(f"Unknown method {name!r:.40}. {suggestion(str(name), _PACKAGES)}")
+    return cast(Method, import_module(f"symglm.methods.{_PACKAGES[name]}"))
+
+
+def grade_of(method: str) -> Grade:
+    return "certified" if method == "certified" else "estimated"
+
+
+def carrying(error: AccuracyError, best: Any) -> AccuracyError:
+    """The error again, with the best result so far, and with advice if a proof was lacking."""
+    if isinstance(error, NoProofError):
+        return NoProofError(f"No proof: {error} {OTHER_METHOD}", best)
+    return type(error)(str(error), best)
+
+
+def as_digits(digits: Any) -> int:
+    if isinstance(digits, bool) or not isinstance(digits, numbers.Integral) or not 1 <= int(digits) <= limits.DIGITS:
+        raise InputError(f"digits must be a whole number from 1 to {limits.DIGITS}, not {digits!r:.40}.")
+    return int(digits)
+
+
+def bits_for(digits: int) -> int:
+    """Enough precision to combine results, whose absolute accuracy may have to reach 10^(−2·digits)."""
+    return math.ceil(2 * digits * math.log2(10)) + 256

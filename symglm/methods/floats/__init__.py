@@ -1,0 +1,64 @@
+"""The float method: vectorised NumPy, for searches and plots. Its radii are estimates."""
+
+import math
+from functools import lru_cache
+
+import sympy as sp
+from flint import arb
+
+from symglm.analysis.lowering import lower
+from symglm.inputs.channel import Channel
+from symglm.inputs.distribution import Distribution
+from symglm.methods.floats.formulas import number
+from symglm.methods.floats.quadrature import Rule
+from symglm.methods.floats.scalar import Kernel
+from symglm.methods.protocol import Point
+from symglm.proof.protocol import Observation, Tolerances
+
+__all__ = ["Kernel", "expectation", "kernel", "observe", "second_moment"]
+
+_LEAST_ERROR = 1e-13
+
+
+@lru_cache(maxsize=256)
+def kernel(source: Channel | Distribution) -> Kernel:
+    """The channel or prior, whose parameters all have values, as a function of plain floats."""
+    return Kernel(lower(source))
+
+
+def _float(constant: sp.Expr | arb) -> float:
+    return float(constant.mid()) if isinstance(constant, arb) else number(sp.S(constant))
+
+
+def _rules() -> tuple[Rule, Rule]:
+    return Rule(), Rule.finer()
+
+
+def _ball(coarse: float, fine: float, rounding: float, rule: Rule) -> arb:
+    if math.isinf(fine):
+        return arb.pos_inf() if fine > 0 else arb.neg_inf()
+    unresolved = 10 * rule.unresolved
+    radius = 4 * abs(fine - coarse) + rounding + (_LEAST_ERROR + unresolved) * abs(fine) + 1e-290
+    return arb(float(fine), float(radius)) if math.isfinite(radius) else arb.nan()
+
+
+def observe(source: Channel | Distribution, point: Point, tolerances: Tolerances) -> Observation:
+    """Floats have one precision, so `tolerances` is ignored. The radii come from two resolutions and rounding."""
+    at, rules = [_float(value) for value in (point.q, point.v, point.noise)], _rules()
+    (coarse, _), (fine, rounding) = (kernel(source).observe_by(rule, *at) for rule in rules)
+    return Observation(*(_ball(coarse[k], fine[k], rounding[k], rules[1]) for k in range(3)))
+
+
+def _moment(source: Channel | Distribution, rho: sp.Expr | arb, power: int) -> arb:
+    rules = _rules()
+    (coarse, _), (fine, size) = (kernel(source).moment_by(rule, _float(rho), power) for rule in rules)
+    rounding = (_LEAST_ERROR + 10 * rules[1].unresolved) * (abs(size) - abs(fine))
+    return _ball(coarse, fine, abs(rounding), rules[1]) if math.isfinite(fine) else arb.nan()
+
+
+def second_moment(source: Channel | Distribution, rho: sp.Expr | arb, tolerance: arb) -> arb:
+    return _moment(source, rho, 2)
+
+
+def expectation(source: Channel | Distribution, rho: sp.Expr | arb, tolerance: arb) -> arb:
+    return _moment(source, rho, 1)

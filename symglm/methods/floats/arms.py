@@ -1,0 +1,214 @@
+"""Cuts a channel into arms: intervals of z on which everything is analytic and the output is monotone."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from itertools import combinations, pairwise
+
+import numpy as np
+import sympy as sp
+from scipy.optimize import brentq
+
+from symglm import limits
+from symglm.algebra.functions import z
+from symglm.analysis.pieces import pieces
+from symglm.analysis.roots import EndlessError
+from symglm.errors import AccuracyError
+from symglm.methods.floats.formulas import Formula, compiled, number
+from symglm.methods.floats.laws import Law, law_of
+from symglm.methods.floats.quadrature import EPSILON, Array, Panels, resolved
+from symglm.methods.floats.strands import SPREAD, Strand
+
+_MOST_CROSSED = 12
+GAP = 2 * EPSILON
+"""An arm stops this share of its window short of a singular point."""
+
+
+@dataclass(frozen=True, eq=False)
+class Arm:
+    """For low < t < high, with probability weight(t), the output is value(t) + spread(t)·A, with A ~ `after`.
+
+    Outputs are measured from a centre common to the channel: `level` is the value at `base`.
+    Only |t| ≤ `window` has been examined.
+    """
+
+    low: float
+    high: float
+    window: float
+    value: Formula
+    weight: Formula
+    spread: Formula | None
+    after: Law | None
+    base: float
+    level: float
+    jumps: tuple[bool, bool] = (False, False)
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        return max(self.low, -self.window), min(self.high, self.window)
+
+    @property
+    def is_flat(self) -> bool:
+        return self.value.is_constant and self.spread is None
+
+    @cached_property
+    def slope(self) -> float | None:
+        """The slope, if the output is a linear function of t alone and the weight is constant."""
+        linear = self.spread is None and self.weight.is_constant and self.value.slope.is_constant
+        return float(self.value.slope(0.0)) if linear else None
+
+    @cached_property
+    def log_weight(self) -> float:
+        """The logarithm of a constant weight, accurate even if that is nearly 1."""
+        weight = self.weight.expression
+        return float(np.log1p(number(weight - 1)) if number(weight) > 0.5 else np.log(number(weight)))
+
+    def output(self, t: Array | float) -> Array:
+        return self.level + self.value.change(self.base, t - self.base)
+
+    def rate(self, t: Array, deviation: float) -> Array:
+        """How many widths of its own law, blurred by noise of this `deviation`, the output moves per unit of t."""
+        if not (self.spread and self.after):
+            return abs(self.value.slope(t)) / deviation
+        extreme = abs(self.after.mean) + 6 * np.sqrt(self.after.variance)
+        steepness = abs(self.value.slope(t)) + abs(self.spread.slope(t)) * extreme
+        return steepness / np.hypot(deviation, self.spread(t) * self.after.scales.min())
+
+    @cached_property
+    def knots(self) -> Array:
+        """Inner points between which one panel resolves the formulas."""
+        slopes = [f.slope for f in (self.value, self.weight, self.spread) if f and not f.slope.is_constant]
+        if not slopes:
+            return np.zeros(0)
+        start = Panels.between(*self.ends).cut(np.zeros(1)).graded(np.zeros(1), np.full(1, 0.5))
+        knots = np.unique([*start.low, self.ends[1]])
+        return resolved(lambda t: [slope(t) for slope in slopes], knots, least=1e-11 * min(self.window, 1))[1:-1]
+
+    @cached_property
+    def table(self) -> tuple[Array, Array]:
+        """Increasing outputs, and the points at which they are taken."""
+        knots = np.array([self.ends[0], *self.knots, self.ends[1]])
+        # An arm may end in a turn, from which Newton's method is slow unless it starts close.
+        near = np.ptp(knots) * np.geomspace(1e-18, 1e-2, 200)
+        t = np.concatenate([Panels.between(knots[:-1], knots[1:]).divided(64).low, knots[0] + near, knots[-1] - near])
+        t = np.unique([*t, knots[-1]])
+        t = t if self.value.slope.sign(knots[:2].mean()) >= 0 else t[::-1]
+        return np.maximum.accumulate(self.output(t)), t
+
+    @cached_property
+    def guides(self) -> list[tuple[float, "Arm"]]:
+        """For each feature of the law of A: its width, and the monotone arms of the output with A held there."""
+        assert self.spread is not None and self.after is not None
+        found = []
+        for centre, scale in zip(self.after.centres, self.after.scales, strict=True):
+            value = compiled(self.value.expression + sp.Rational(centre) * self.spread.expression)
+            level = self.level + centre * float(self.spread(self.base))
+            found += [(scale, arm) for arm in _monotone(replace(self, value=value, spread=None, level=level))]
+        return found
+
+
+def _samples(low: float, high: float) -> Array:
+    near_zero = np.geomspace(1e-12, 1, 400) * max(abs(low), abs(high))
+    t = np.concatenate([np.linspace(low, high, 4002)[1:-1], near_zero, -near_zero, [0]])
+    margin = 1e-13 * (high - low)
+    return np.unique(t[(low + margin < t) & (t < high - margin)])
+
+
+def _zeros(formula: Formula, low: float, high: float) -> list[float]:
+    """The points at which a formula changes sign or touches 0, as far as samples show."""
+    if formula.is_constant:
+        return []
+    t = _samples(low, high)
+    signs = formula.sign(t)
+    (changes,) = np.nonzero(signs[:-1] * signs[1:] < 0)
+    (touches,) = np.nonzero((signs[1:-1] == 0) & (signs[:-2] != 0) & (signs[2:] != 0))
+    if len(changes) > limits.PIECES // 10:
+        raise AccuracyError(f"{formula.expression} changes sign too often for the float method.")
+    roots = [brentq(formula.sign, t[i], t[i + 1], xtol=1e-300, rtol=1e-15, maxiter=400) for i in changes]
+    return sorted([*roots, *t[touches + 1]])
+
+
+def _monotone(arm: Arm) -> Iterator[Arm]:
+    turning = [arm.value.slope, arm.weight.slope, *([arm.spread] if arm.spread else [])]
+    cuts = sorted({point for formula in turning for point in _zeros(formula, *arm.ends)})
+    return (replace(arm, low=low, high=high) for low, high in pairwise([arm.low, *cuts, arm.high]))
+
+
+def _pieces(formula: sp.Expr, window: float) -> list[tuple[sp.Expr, sp.Expr, sp.Expr]]:
+    found = None if is_endless(formula) else pieces(formula)
+    found = found or pieces(formula, z, -sp.Rational(window), sp.Rational(window))
+    return [(piece.low, piece.high, piece.formula) for piece in found]
+
+
+@lru_cache(maxsize=1024)
+def is_endless(formula: sp.Expr) -> bool:
+    try:
+        pieces(formula)
+    except EndlessError:
+        return True
+    return False
+
+
+def _anchored(value: sp.Expr, low: sp.Expr, high: sp.Expr) -> tuple[float, float]:
+    """A point near 0, and the value there. An end may be singular, as in z·log(z) or atan(1/z)."""
+    nearest = min(max(sp.S.Zero, low, key=number), high, key=number)
+    start, stop = max(low, nearest - 1, key=number), min(high, nearest + 1, key=number)
+    for base in (nearest, start + (stop - start) * sp.Rational(3, 7)):
+        if (level := value.xreplace({z: base}).evalf(20)).is_Number and level.is_finite:
+            return number(base), float(level)
+    raise AccuracyError(f"The float method cannot evaluate {value} near z = {number(nearest):g}.")
+
+
+@lru_cache(maxsize=8192)
+def _analytic(strand: Strand, window: float, centre: sp.Expr) -> list[Arm]:
+    found = []
+    for start, stop, weight in _pieces(strand.weight, window):
+        for left, right, formula in _pieces(strand.formula, window):
+            low, high = max(start, left, key=number), min(stop, right, key=number)
+            if number(low) >= number(high) or weight == 0:
+                continue
+            value, spread = formula.xreplace({SPREAD: sp.S.Zero}), formula.diff(SPREAD)
+            base, level = _anchored(value - centre, low, high)
+            scale, law = (compiled(spread), law_of(strand.after)) if spread != 0 else (None, None)
+            ends = number(low), number(high), window
+            found.append(Arm(*ends, compiled(value), compiled(weight), scale, law, base, level))
+    return found
+
+
+def _regular(arm: Arm) -> Iterator[Arm]:
+    """The arm without its singular ends, and without 0 if that is singular."""
+    is_singular, gap = arm.value.is_singular_at, GAP * arm.window
+    cuts = [0.0] * (arm.low < 0 < arm.high and is_singular(0.0))
+    for low, high in pairwise([arm.low, *cuts, arm.high]):
+        yield replace(arm, low=low + gap * is_singular(low), high=high - gap * is_singular(high))
+
+
+def _differ(left: Arm | None, right: Arm | None, t: float) -> bool:
+    def state(arm: Arm | None) -> Array:
+        if arm is None or (weight := arm.weight(np.float64(t))) < 1e-15 * (not arm.weight.is_constant):
+            return np.zeros(3)
+        return np.array([weight, arm.output(np.float64(t)), arm.spread(np.float64(t)) if arm.spread else 0])
+
+    return bool(np.isfinite(t) and np.any(abs(state(left) - state(right)) > 4e-15 * (abs(state(left)) + abs(t))))
+
+
+@lru_cache(maxsize=8192)
+def arms_of(strand: Strand, window: float, centre: sp.Expr) -> list[Arm]:
+    """The arms that meet |t| ≤ window, from left to right, with outputs measured from `centre`."""
+    seen = [part for arm in _analytic(strand, window, centre) for part in _regular(arm) if part.ends[0] < part.ends[1]]
+    arms = [part for arm in seen for part in _monotone(arm)]
+    starting, ending = {arm.low: arm for arm in arms}, {arm.high: arm for arm in arms}
+    jumps = {t: abs(t) < window and _differ(ending.get(t), starting.get(t), t) for t in starting | ending}
+    return [replace(arm, jumps=(jumps[arm.low], jumps[arm.high])) for arm in arms]
+
+
+@lru_cache(maxsize=256)
+def crossings(groups: tuple[tuple[Arm, ...], ...]) -> list[float]:
+    """Where the outputs of two strands coincide, so that they cannot be told apart."""
+    found = []
+    for first, second in combinations(groups[:_MOST_CROSSED], 2):
+        for one, other in ((one, other) for one in first for other in second):
+            low, high = max(one.ends[0], other.ends[0]), min(one.ends[1], other.ends[1])
+            if low < high:
+                found += _zeros(compiled(one.value.expression - other.value.expression), low, high)
+    return found

@@ -1,0 +1,240 @@
+"""The laws of continuous variables and of their sums."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import sympy as sp
+from scipy.interpolate import PPoly
+from scipy.special import ndtr
+
+from symglm.algebra.functions import x, z
+from symglm.analysis.laws import NORMAL, Shape
+from symglm.analysis.pieces import pieces
+from symglm.methods.floats.formulas import Formula, compiled, number
+from symglm.methods.floats.quadrature import EPSILON, PANEL, Array, Panels, Rule, legendre, resolved
+
+REACH = 9.0
+"""A Gaussian is negligible beyond this many standard deviations."""
+Terms = tuple[tuple[Shape, float], ...]
+"""A sum of independent variables: the shape and the factor of each."""
+
+_NEGLIGIBLE = 42.0
+_TABLE_ORDER = 12
+_ROOT_TWO_PI = float(np.sqrt(2 * np.pi))
+_STEPS = 2.0 ** (np.arange(-320, 481) / 8)
+
+
+@dataclass(frozen=True, eq=False)
+class Law:
+    """A density that matters between its first and last knot, and that one panel resolves between knots.
+
+    It has a feature of width `scales` at each of `centres`; width 0 is a kink or a jump. `score` is −(ln density)′.
+    """
+
+    log_density: Callable[[Array], Array]
+    score: Callable[[Array], Array]
+    knots: Array
+    centres: Array
+    scales: Array
+    mean: float
+    variance: float
+    is_gaussian: bool = False
+    jumps: bool = False
+    ramps: tuple[tuple[float, float, float, float], ...] = ()
+    """If the log-density is piecewise linear: the ends of each piece, its intercept and its slope."""
+
+    @property
+    def low(self) -> float:
+        return float(self.knots[0])
+
+    @property
+    def high(self) -> float:
+        return float(self.knots[-1])
+
+
+@lru_cache(maxsize=64)
+def gaussian(variance: float, reach: float = REACH) -> Law:
+    """With variance 0 this is the point mass at 0, which has no density."""
+    deviation, constant = np.sqrt(variance), np.log(2 * np.pi * variance) / 2
+    inner = np.arange(PANEL / 2, reach - 1, PANEL)
+    return Law(
+        lambda h: h * h * (-0.5 / variance) - constant,
+        lambda h: h / variance,
+        deviation * np.concatenate([[-reach], -inner[::-1], inner, [reach]]),
+        deviation * np.array([-4.0, 0.0, 4.0]),
+        np.full(3, deviation),
+        0.0,
+        variance,
+        is_gaussian=True,
+    )
+
+
+def mass_between(low: Array, high: Array) -> Array:
+    """The standard Gaussian mass of an interval, without cancellation in either tail."""
+    flip = low + high < 0
+    return ndtr(np.where(flip, high, -low)) - ndtr(np.where(flip, low, -high))
+
+
+def truncated(low: Array | None, high: Array | None) -> tuple[Any, Any, Any, Any]:
+    """A standard Gaussian on an interval (None is no end): the mass, the density at each end, and the variance.
+
+    The mean is the difference of those densities.
+    """
+    if low is None or high is None:
+        mass = ndtr(-low) if low is not None else ndtr(high) if high is not None else 1.0
+    else:
+        mass = mass_between(low, high)
+    ends = [0.0 if u is None else np.exp(-u * u / 2) / (_ROOT_TWO_PI * mass + 1e-300) for u in (low, high)]
+    square = 1 + (0 if low is None else low * ends[0]) - (0 if high is None else high * ends[1])
+    return mass, ends[0], ends[1], np.maximum(square - (ends[0] - ends[1]) ** 2, 0)
+
+
+def _piecewise(cuts: Array, formulas: list[Formula], method: Callable, outside: float) -> Callable[[Array], Array]:
+    def evaluate(t: Array) -> Array:
+        values = np.full(np.shape(t), outside)
+        for low, high, formula in zip(cuts, cuts[1:], formulas, strict=False):
+            inside = (low <= t) & (t <= high)
+            values[inside] = method(formula, t[inside])
+        return values
+
+    return evaluate
+
+
+def _bulk(log_density: Callable[[Array], Array], cuts: Array) -> Array:
+    """Knots that span the mass and the second moment of a density, wherever and however wide it is."""
+
+    def logs_at(t: Array) -> Array:
+        return np.nan_to_num(log_density(t), nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
+
+    offsets, corners = np.concatenate([-_STEPS, [0], _STEPS]), cuts[np.isfinite(cuts)]
+    probes = np.add.outer([0, *corners], offsets).ravel()
+    for _ in range(12):
+        mode = probes[np.argmax(logs_at(probes))]
+        probes = mode + offsets
+    probes = np.unique(np.clip(np.add.outer([0, mode, *corners], offsets), cuts[0], cuts[-1]))
+    mass = logs_at(probes) + np.log(np.gradient(probes))
+    moment = mass + 2 * np.log(abs(probes - mode))
+    (kept,) = np.nonzero((mass > mass.max() - _NEGLIGIBLE) | (moment > moment.max() - _NEGLIGIBLE))
+    low, high = probes[max(kept[0] - 1, 0)], probes[min(kept[-1] + 1, len(probes) - 1)]
+    low, high = (
+        end if abs(end - near) < (high - low) / 100 else near for end, near in ((cuts[0], low), (cuts[-1], high))
+    )
+    width = abs(probes[np.argmax(moment)] - mode) / 2
+    panels = Panels.between(low, high).cut(corners).graded(np.array([mode]), np.array([width]))
+    return np.unique([*panels.low, high])
+
+
+def _tabulated(log_density: Callable, score: Callable, knots: Array, sharp: Array, blur: Array, jumps: bool) -> Law:
+    nodes, weights = Panels.between(knots[:-1], knots[1:]).nodes(24)
+    top = log_density(nodes).max()
+    weights = weights * np.exp(log_density(nodes) - top)
+    total = weights.sum()
+    mean = float((weights * nodes).sum() / total)
+    variance = float((weights * (nodes - mean) ** 2).sum() / total)
+    heavy = weights.sum(axis=1) > 1e-4 * total
+    return Law(
+        lambda t: log_density(t) - (top + np.log(total)),
+        score,
+        knots,
+        np.concatenate([sharp, (knots[1:] + knots[:-1])[heavy] / 2]),
+        np.concatenate([blur, np.diff(knots)[heavy] / PANEL]),
+        mean,
+        variance,
+        jumps=jumps,
+    )
+
+
+@lru_cache(maxsize=256)
+def _scaled(shape: Shape, factor: float) -> Law:
+    if shape == NORMAL:
+        return gaussian(factor**2)
+    parts = pieces(shape.density.xreplace({x: z}), z, shape.low, shape.high)[:: 1 if factor > 0 else -1]
+    cuts = np.unique([factor * number(end) for part in parts for end in (part.low, part.high)])
+    formulas = [compiled(part.formula.xreplace({z: z / sp.Rational(factor)})) for part in parts]
+    log_density = _piecewise(cuts, formulas, Formula.log, -np.inf)
+    knots = _bulk(log_density, cuts)
+    top = log_density(Panels.between(knots[:-1], knots[1:]).nodes(20)[0]).max()
+    knots = resolved(lambda t: np.exp(log_density(t) - top)[None], knots)
+    sharp = cuts[(knots[0] <= cuts) & (cuts <= knots[-1])]
+    sides = np.exp(log_density(np.add.outer([-1e-12, 1e-12], sharp / np.ptp(knots)) * np.ptp(knots)) - top)
+    score = _piecewise(cuts, formulas, lambda formula, t: -formula.log_slope(t), 0.0)
+    law = _tabulated(log_density, score, knots, sharp, 0 * sharp, bool(np.any(np.ptp(sides, axis=0) > 1e-7)))
+    if any(f.expression == 0 or sp.cancel(f.slope.expression / f.expression).has(z) for f in formulas):
+        return law
+    inside = np.clip(cuts, law.low, law.high)
+    inside = (inside[1:] + inside[:-1]) / 2
+    lines = zip(cuts[:-1], cuts[1:], law.log_density(inside) + inside * score(inside), -score(inside), strict=True)
+    return replace(law, ramps=tuple(lines))
+
+
+def _convolved(first: Law, second: Law) -> Law:
+    """The law of the sum, as a piecewise polynomial."""
+    wide, narrow = sorted((first, second), key=lambda law: -law.variance)
+
+    def density(t: Array) -> Array:
+        flat = t.ravel()
+        panels = Panels.between(np.maximum(narrow.low, flat - wide.high), np.minimum(narrow.high, flat - wide.low))
+        return (
+            Rule(28)
+            .integrate(
+                lambda row, h, _: [np.exp(narrow.log_density(h) + wide.log_density(flat[row, None] - h))],
+                panels.cut(narrow.knots).cut(-wide.knots[::-1], -flat),
+                np.ones(len(flat)),
+            )
+            .reshape(1, *t.shape)
+        )
+
+    low, high, width = wide.low + narrow.low, wide.high + narrow.high, np.sqrt(narrow.variance)
+    kinks = wide.centres[wide.scales == 0]
+    bulk = np.unique(np.round(wide.knots / (4 * width))) * (4 * width) + narrow.mean
+    start = np.unique(np.clip([low, high, *bulk, *np.add.outer(kinks, narrow.knots).ravel()], low, high))
+    # Beside a kink, the rounding of the argument alone moves the density.
+    rounding = 100 * EPSILON * abs(kinks).max(initial=0) / width
+    knots = resolved(density, start, tolerance=max(1e-8, rounding))
+    fine = np.unique([*Panels.between(knots[:-1], knots[1:]).divided(10).low, high])
+    fine = resolved(density, fine, _TABLE_ORDER, max(1e-13, rounding))
+    values = density(Panels.between(fine[:-1], fine[1:]).nodes(_TABLE_ORDER)[0])[0]
+    powers = np.linalg.solve(np.vander(legendre(_TABLE_ORDER)[0]), values.T)
+    # In the panel's own coordinate, as powers of a narrow panel's width would overflow.
+    places = np.arange(len(fine), dtype=float)
+    table = PPoly(powers, places)
+    slope = table.derivative()
+    floors = 1e-14 * values.max(axis=1) + 1e-300
+
+    def located(t: Array) -> tuple[Array, Array, Array]:
+        index = np.clip(np.searchsorted(fine, t) - 1, 0, len(fine) - 2)
+        width = fine[index + 1] - fine[index]
+        place = index + np.clip((t - fine[index]) / width, 0, 1 - 1e-13)
+        return place, width, np.maximum(table(place), floors[index])
+
+    def score(t: Array) -> Array:
+        place, width, value = located(t)
+        return -slope(place) / (width * value)
+
+    near = np.add.outer(kinks, [narrow.mean, *narrow.centres[narrow.scales == 0]])
+    blur = np.zeros_like(near)
+    blur[:, 0] = width
+    return _tabulated(
+        lambda t: np.where((low <= t) & (t <= high), np.log(located(t)[2]), -np.inf),
+        score,
+        knots,
+        near.ravel(),
+        blur.ravel(),
+        False,
+    )
+
+
+@lru_cache(maxsize=64)
+def law_of(terms: Terms, variance: float = 0.0, reach: float = REACH) -> Law:
+    """The law of the sum of `terms` and of a centred Gaussian."""
+    variance += sum(factor**2 for shape, factor in terms if shape == NORMAL)
+    others = tuple(term for term in terms if term[0] != NORMAL and term[1])
+    if not others:
+        return gaussian(variance, reach)
+    if variance:
+        return _convolved(law_of(others), gaussian(variance, reach))
+    last = _scaled(*others[-1])
+    return _convolved(law_of(others[:-1]), last) if others[:-1] else last

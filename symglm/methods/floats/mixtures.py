@@ -1,0 +1,53 @@
+"""A short way for priors made of a few atoms and Gaussians, at ordinary scales."""
+
+import math
+
+import numpy as np
+
+from symglm.methods.floats.quadrature import EPSILON, Array, Panels
+from symglm.methods.floats.setting import Setting
+
+_MOST_COMPONENTS = 6
+_EDGES = np.array([-9, -5.5, -3.6, -1.8, 0, 1.8, 3.6, 5.5, 9])
+
+
+def _components(setting: Setting) -> Array | None:
+    """Columns of the logarithm of the weight, the mean and the variance."""
+    found = []
+    for placed in setting.placed:
+        arm, law = placed.arm, placed.law
+        if arm.slope is None or not law.is_gaussian or math.isfinite(arm.low) or math.isfinite(arm.high):
+            return None
+        found.append([arm.log_weight, arm.level, arm.slope**2 * law.variance])
+    return np.array(found).T[:, :, None, None]
+
+
+def mixture(setting: Setting) -> Array | None:
+    """The five lines of `nested`. None if the prior or the noise does not suit."""
+    noise = setting.noise
+    if not noise or len(setting.placed) > _MOST_COMPONENTS or (components := _components(setting)) is None:
+        return None
+    log_weights, means, variances = components
+    totals = variances + noise
+    if abs(means).max() > 1e3 * setting.deviation or totals.max() > 1e8 * noise:
+        return None
+
+    def integrand(_: Array, y: Array, __: Array) -> list[Array]:
+        pulls = (y - means) / totals
+        logs = pulls * pulls * (totals / -2) - np.log(2 * math.pi * totals) / 2
+        parts = np.exp(logs + log_weights)
+        density = parts.sum(axis=0) + 1e-300
+        pulls -= (parts * pulls).sum(axis=0) / density
+        return [(parts * (logs - np.log(density))).sum(axis=0), (parts * pulls * pulls).sum(axis=0)]
+
+    edges = np.unique(means.reshape(-1, 1) + np.sqrt(totals).reshape(-1, 1) * _EDGES)
+    # What Y tells of the component, and then of X within it.
+    weights = np.exp(log_weights)
+    within = np.array([(weights * np.log1p(variances / noise)).sum() / 2, (weights * variances / totals).sum() / noise])
+    panels = Panels(np.zeros(len(edges) - 1, int), edges[:-1], edges[1:])
+    floor = setting.rule.tolerance * within + [8 * EPSILON, EPSILON / noise]
+    information, mmse = within + setting.rule.integrate(integrand, panels, np.ones(1), lambda _: floor)[:, 0]
+    rounding = 4 * EPSILON * (2 + abs(math.log(totals.max())) + abs(math.log(noise)))
+    if information < 1e-2 or mmse * noise < 1e-5:
+        return None
+    return np.array([information, mmse * noise**2, 0, rounding, 0])

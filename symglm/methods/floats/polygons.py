@@ -1,0 +1,183 @@
+"""A short way for piecewise-linear activations at ordinary scales, which is most of what a solver asks for.
+
+Away from the corners the channel is linear, with known numbers. Only the excess over those is integrated. It falls
+off like a Gaussian around each corner, so a short trapezoid rule in m does, however small v is.
+"""
+
+import math
+from itertools import pairwise
+
+import numpy as np
+from scipy.special import ndtr
+
+from symglm.methods.floats.arms import Arm
+from symglm.methods.floats.laws import mass_between
+from symglm.methods.floats.quadrature import EPSILON, Array, Panels
+from symglm.methods.floats.setting import Setting
+from symglm.methods.floats.shared import summed
+
+_MOST_ARMS = 6
+_REACH = 8.0
+_ROOT_TWO_PI = math.sqrt(2 * math.pi)
+
+
+def _cut_off(arm: Arm, mean: Array, deviation: float) -> tuple[Array, Array, Array]:
+    """The mass of a Gaussian on the arm, and the terms from the ends in its standardised first and second moment."""
+    low, high = ((end - mean) / deviation if math.isfinite(end) else None for end in (arm.low, arm.high))
+    if low is not None and high is not None:
+        left, right = np.exp(low * low / -2) / _ROOT_TWO_PI, np.exp(high * high / -2) / _ROOT_TWO_PI
+        return mass_between(low, high), left - right, low * left - high * right
+    end, side = (low, 1) if low is not None else (high, -1)
+    assert end is not None
+    height = np.exp(end * end / -2) * (side / _ROOT_TWO_PI)
+    return ndtr(-side * end), height, end * height
+
+
+def _linear(arm: Arm, setting: Setting) -> list[float]:
+    if not arm.slope:
+        return [0.0, 0.0, 0.0]
+    v, noise, gain = setting.v, setting.noise, arm.slope**2
+    if noise == math.inf:
+        return [gain * v / 2, gain * v, gain]
+    return [math.log1p(gain * v / noise) / 2, gain * v * noise / (gain * v + noise), gain / (gain * v + noise)]
+
+
+def _terms(arm: Arm, setting: Setting, m: Array, y: Array) -> tuple[Array, Array, Array, Array]:
+    """The arm's share of √(2π·noise)·p(y|m), of its slope in m, and of that times the moments of X − y."""
+    v, noise, slope = setting.v, setting.noise, arm.slope
+    if not slope:
+        mass, height, _ = _cut_off(arm, m, math.sqrt(v))
+        offset = arm.level - y
+        bell = np.exp(offset * offset / (-2 * noise))
+        return bell * mass, bell * (height / math.sqrt(v)), (bell * offset) * mass, (bell * offset**2) * mass
+    total = slope**2 * v + noise
+    deviation = math.sqrt(v * noise / total)
+    pull = (y - (arm.level + slope * (m - arm.base))) / total
+    mass, height, bend = _cut_off(arm, m + (slope * v) * pull, deviation)
+    bell = np.exp(pull * pull * (-total / 2) + math.log(noise / total) / 2)
+    density, edge, offset = bell * mass, bell * height * (slope * deviation), -noise * pull
+    first = offset * density + edge
+    second = offset * (first + edge) + (slope * deviation) ** 2 * (density + bell * bend)
+    return density, (-slope / noise) * (first - edge) + edge / (slope * v), first, second
+
+
+def _output_panels(arms: list[Arm], setting: Setting, m: Array, weights: Array) -> Panels:
+    """Fine around the output at each corner, and as coarse as the blurred input allows in between."""
+    deviation, spread = setting.deviation, math.sqrt(setting.v)
+    margins = spread * np.sqrt(np.maximum(_REACH**2 + 4 + 2 * np.log(weights / weights.max()), 9))
+    least, greatest = (m - margins).min(), (m + margins).max()
+    corners, ends, coarsest = set(), [], math.inf
+    for arm in arms:
+        slope = arm.slope or 0.0
+        low, high = max(arm.low, least), min(arm.high, greatest)
+        corners |= {arm.level + slope * (t - arm.base) for t in (arm.low, arm.high) if math.isfinite(t)}
+        ends += [arm.level + slope * (t - arm.base) for t in (low, high) if low < high]
+        coarsest = min(coarsest, 5.5 * math.hypot(slope * spread, deviation)) if slope else coarsest
+    edges, last = [min(ends) - _REACH * deviation], max(ends) + _REACH * deviation
+    while edges[-1] < last and len(edges) < 60:
+        gaps = [corner - edges[-1] for corner in corners]
+        edges.append(edges[-1] + min(coarsest, *(max(3.6 * deviation, 0.6 * gap, -1.2 * gap) for gap in gaps)))
+    return Panels.between(edges[:-1], edges[1:]) if edges[-1] >= last else Panels.between([], [])
+
+
+def _noisy(arms: list[Arm], setting: Setting, m: Array, weights: Array) -> Array:
+    noise = setting.noise
+    blur = 4 * EPSILON / math.sqrt(setting.v)
+
+    def lines(y: Array, _: Array) -> Array:
+        first_arm, *others = (_terms(arm, setting, m, y[:, None]) for arm in arms)
+        density, slope, first, second = (sum(rest, own) for own, *rest in zip(first_arm, *others, strict=True))
+        density += 1e-200
+        found = np.empty((5, *density.shape))
+        found[0] = second / (-2 * noise) - density * np.log(density)
+        found[1] = second - first * first / density
+        found[2] = slope * slope / density
+        found[3] = (8 * EPSILON) * density
+        found[4] = (2 * blur) * abs(slope)
+        return found
+
+    unit = _ROOT_TWO_PI * setting.deviation
+    least = np.outer([0, 1e-3 * noise * unit, 0, 0, 0], np.ones_like(m))
+    return summed(setting.rule, lines, _output_panels(arms, setting, m, weights), weights, least) / unit
+
+
+def _steps(arms: list[Arm], setting: Setting, m: Array, _: Array) -> Array:
+    """With no noise, and a different value on each arm."""
+    mass, height, _ = np.transpose([_cut_off(arm, m, math.sqrt(setting.v)) for arm in arms], (1, 0, 2))
+    mass += 1e-300
+    entropy, fisher = -(mass * np.log(mass)).sum(axis=0), (height * height / mass).sum(axis=0) / setting.v
+    return np.array([entropy, 0 * m, fisher, 2 * EPSILON + 0 * m, 8 * EPSILON * fisher])
+
+
+def _unobserved(arms: list[Arm], setting: Setting, m: Array, _: Array) -> Array:
+    """With no observation, the MMSE; and the limits of the other two lines times the noise."""
+    deviation = math.sqrt(setting.v)
+    mass, height, bend = np.transpose([_cut_off(arm, m, deviation) for arm in arms], (1, 0, 2))
+    slopes = np.array([[arm.slope] for arm in arms])
+    levels, rise = np.array([arm.level + (arm.slope or 0) * (m - arm.base) for arm in arms]), slopes * deviation
+    levels -= (levels * mass + rise * height).sum(axis=0)
+    variance = (levels * (levels * mass + 2 * rise * height) + rise**2 * (mass + bend)).sum(axis=0)
+    slope = (levels * height / deviation + slopes * (mass + bend)).sum(axis=0)
+    rounding = 8 * EPSILON * abs(slope) * (abs(slopes * mass) + abs(levels * height) / deviation).sum(axis=0)
+    return np.array([variance / 2, variance, slope**2, 8 * EPSILON * variance, rounding])
+
+
+def _lattice(corners: list[float], q: float, v: float, step: float) -> Array:
+    """The whole numbers k for which m = k·step is near enough to some corner, and likely enough."""
+    width = _REACH * math.sqrt(q * v / (q + v))
+    centres = [corner * q / (q + v) for corner in corners]
+    spans = [np.arange(math.ceil((centre - width) / step), (centre + width) / step) for centre in centres]
+    return spans[0] if len(spans) == 1 else np.unique(np.concatenate(spans))
+
+
+def _arms(setting: Setting) -> list[Arm]:
+    """The arms, if they suit."""
+    arms, strands = [placed.arm for placed in setting.placed], setting.layout.strands
+    if len(strands) > 1 or strands[0].before or not (setting.v and 1 < len(arms) <= _MOST_ARMS):
+        return []
+    if any(arm.slope is None for arm in arms) or any(a.high != b.low for a, b in pairwise(arms)):
+        return []
+    if not setting.noise:
+        return arms if not any(arm.slope for arm in arms) and len({arm.level for arm in arms}) == len(arms) else []
+    # Places are not measured from the corners here, so their rounding must be small against every scale.
+    unit = setting.deviation if setting.noise < math.inf else math.sqrt(setting.v)
+    is_resolved = all(abs(arm.level) < 1e3 * unit and arm.base**2 < 1e6 * setting.v for arm in arms)
+    is_weak = 1000 * setting.signal < setting.noise < math.inf and any(arm.slope for arm in arms)
+    return arms if is_resolved and not is_weak else []
+
+
+def polygon(setting: Setting) -> Array | None:
+    """The five lines of `nested`, averaged over m. None if the channel or the point does not suit.
+
+    At infinite noise they are those of `_unobserved`.
+    """
+    if not (arms := _arms(setting)):
+        return None
+    q, v, rule, corners = setting.q, setting.v, setting.rule, [arm.low for arm in arms[1:]]
+    linear = np.transpose([_linear(arm, setting) for arm in arms])
+    is_noisy = 0 < setting.noise < math.inf
+    lines = _noisy if is_noisy else _unobserved if setting.noise else _steps
+    step = 7.2 / rule.order * math.sqrt(q * v / (q + v))
+    for _ in range(3):
+        k = _lattice(corners, q, v, step) if q else np.zeros(1)
+        m = k * step
+        weights = np.exp(m * m / (-2 * q)) * (step / math.sqrt(2 * math.pi * q)) if q else np.ones(1)
+        # The last column is for z itself, whose mass on each arm is the mean of that given m.
+        means, deviations = np.append(m, 0.0), np.sqrt(np.append(v + 0 * m, q + v))
+        known = linear @ [ndtr((arm.high - means) / deviations) - ndtr((arm.low - means) / deviations) for arm in arms]
+        excess = lines(arms, setting, m, weights)
+        # That line is a multiple of the total probability, which shows whether the panels in y missed anything.
+        if is_noisy and abs(excess[3] / (8 * EPSILON) - 1) @ weights > 1e-13 * weights.sum():
+            return None
+        excess[:3] -= known[:, :-1]
+        found = excess @ weights
+        found[:3] += known[:, -1]
+        scales = linear.max(axis=1) + (np.array([1, setting.noise, 0]) * weights.sum() if lines != _unobserved else 0)
+        if (found[:3] < 1e-3 * scales).any() or found[4] > 1e-12 * found[2]:
+            return None
+        # Every other node gives a rule with at least two thirds as many digits.
+        coarser = abs(excess[:3] @ (weights * (1 - 2 * (k % 2)))) / (found[:3] + 1e-300)
+        if not q or coarser.max() ** 1.5 < rule.tolerance:
+            return found
+        step /= 2
+    return None

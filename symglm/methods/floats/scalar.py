@@ -1,0 +1,201 @@
+"""One channel as a function of plain floats: the edges, and the choice among the ways to integrate."""
+
+import math
+
+import numpy as np
+import sympy as sp
+
+from symglm.algebra.functions import z
+from symglm.analysis.lowering import Branch, Lowered
+from symglm.errors import AccuracyError
+from symglm.methods.floats import counts
+from symglm.methods.floats.formulas import number
+from symglm.methods.floats.grid import quickest
+from symglm.methods.floats.infinities import fisher_diverges
+from symglm.methods.floats.means import mean_power
+from symglm.methods.floats.mixtures import mixture
+from symglm.methods.floats.nested import moments, over_m
+from symglm.methods.floats.noiseless import noiseless
+from symglm.methods.floats.polygons import polygon
+from symglm.methods.floats.quadrature import EPSILON, Array, Rule
+from symglm.methods.floats.setting import Layout, Setting
+from symglm.methods.floats.shared import in_clusters
+from symglm.methods.floats.sharp import no_noise
+from symglm.methods.floats.strands import is_entangled, strands_of
+
+_WORST_ERROR = 1e-7
+"""`Kernel` refuses a result whose relative error may exceed this."""
+_SMALL_OVERLAP = 1e-7
+_FAINT = 1e13
+_ADVICE = "Use the certified or the mpmath method."
+_NOISELESS = in_clusters(no_noise, noiseless)
+_COUNTS = in_clusters(counts.together, counts.apart)
+
+
+class Kernel:
+    """The scalar channel of `symglm.methods.protocol`, in floats."""
+
+    def __init__(self, lowered: Lowered) -> None:
+        self._before, self._after = number(lowered.noise_before), number(lowered.noise_after)
+        self._layouts: dict[int, Layout] = {}
+        self._line = _line(lowered)
+        self._branches, self._rate = lowered.branches, None
+        if lowered.poisson_rate is not None:
+            self._branches = (Branch(sp.S.One, 2 * sp.sqrt(lowered.poisson_rate)),)
+            self._rate = Kernel(Lowered((Branch(sp.S.One, lowered.poisson_rate),)))
+        self._entangled = is_entangled(self._branches)
+
+    def second_moment(self, rho: float) -> float:
+        """E X² when z has variance `rho`."""
+        rules = self._rules()
+        return float(_checked(rules, [self.moment_by(rule, rho)[0] for rule in rules]))
+
+    def observe(self, q: float, v: float, noise: float) -> tuple[float, float, float]:
+        """The information, the MMSE and the Fisher information. `noise` may be 0 or infinite."""
+        rules = self._rules()
+        information, mmse, fisher = _checked(rules, [self.observe_by(rule, q, v, noise)[0] for rule in rules])
+        return float(information), float(mmse), float(fisher)
+
+    def _rules(self) -> list[Rule]:
+        """Fixed nodes for a variable do not check themselves, so they take a second resolution."""
+        return [Rule(), Rule.finer()] if self._entangled else [Rule()]
+
+    def _layout(self, rule: Rule) -> Layout:
+        order = rule.order if self._entangled else 0
+        if order not in self._layouts:
+            self._layouts[order] = Layout(strands_of(self._branches, order))
+        return self._layouts[order]
+
+    @np.errstate(all="ignore")
+    def moment_by(self, rule: Rule, rho: float, power: int = 2) -> Array:
+        """E X² or E X at one resolution, and the size of its terms."""
+        if self._rate:
+            return np.sum([self._rate.moment_by(rule, rho, k + 1) for k in range(power)], axis=0)
+        rho, after = rho + self._before, self._after * (power - 1)
+        if self._line:
+            return np.full(2, self._line[0] ** power + (power - 1) * self._line[1] ** 2 * rho + after)
+        return mean_power(Setting(self._layout(rule), 0.0, rho, math.inf, rule), power) + after
+
+    @np.errstate(all="ignore")
+    def observe_by(self, rule: Rule, q: float, v: float, noise: float) -> Array:
+        """Two lines: the three numbers at one resolution, and their rounding errors."""
+        if (found := self._faint_polygon(rule, q, v, noise)) is not None:
+            return found
+        if v and _FAINT * (q + v) < noise < math.inf and 0 < (least := _FAINT * self.moment_by(rule, q + v)[0]) < noise:
+            # So faint an observation is linear in 1/noise, but for a term of relative order 1/_FAINT.
+            found = self.observe_by(rule, q, v, least)
+            found[1] += 10 / _FAINT * (found[0] + [0, 0, 1 / (_FAINT * v)])
+            return found * [least / noise, 1, least / noise]
+        v, total = v + self._before, noise + self._after
+        values, errors = found = self._integrated(rule, q, v, total)
+        if errors[0] > 3e-13 * values[0] and 0 < total < math.inf:
+            self._mend_small_information(rule, q, v, total, found)
+        if errors[2] > 1e-12 * values[2] and q < _SMALL_OVERLAP * v:
+            self._mend_small_fisher(rule, q, v, total, found)
+        if self._after and noise == math.inf:
+            values[1] += self._after
+        elif self._after:
+            errors[0] += 4 * EPSILON * abs(values[0])
+            values[0] += (math.log1p(self._after / noise) if noise else math.log(2 * math.pi * math.e * total)) / 2
+            values[1] = noise / total * (self._after + noise / total * values[1])
+        # A number as small as exp(−k) is k times as sensitive to the rounding of the point.
+        errors += [4 * EPSILON * x * (2 + abs(math.log(x))) if 0 < x < math.inf else 0 for x in abs(values)]
+        return found
+
+    def _unobserved_polygon(self, rule: Rule, q: float, v: float) -> Array | None:
+        layout = self._layout(rule)
+        return polygon(Setting(layout, q, v, math.inf, rule)) if layout.moves and not self._rate else None
+
+    def _faint_polygon(self, rule: Rule, q: float, v: float, noise: float) -> Array | None:
+        """To first order in 1/noise, where the next order is beyond the digits of floats."""
+        if self._line or self._after or not (v and _FAINT / 10 * (q + v) < noise < math.inf):
+            return None
+        found = self._unobserved_polygon(rule, q, v + self._before)
+        # The next order goes as the largest variance given m, which a corner can raise this far above the mean.
+        if found is None or (share := found[1] * math.sqrt(1 + q / v) / noise) > 10 / _FAINT:
+            return None
+        values = found[:3] / [noise, 1, noise]
+        return np.array([values, values * (10 * max(share, (q + v) / noise) + 1e-13)])
+
+    def _mend_small_information(self, rule: Rule, q: float, v: float, noise: float, found: Array) -> None:
+        """It is half the integral of the MMSE over 1/noise, and then the MMSE hardly changes."""
+        last = found[0, 1]
+        first = self._integrated(rule, q, v, math.inf)[0, 1] if last else 0.0
+        if not first:
+            found[:, 0] = found[:, 0] * (found[0, 0] > found[1, 0])
+        elif (drop := abs(first - last) / first) < 0.01:
+            middle = self._integrated(rule, q, v, 2 * noise)[0, 1] if drop > 1e-8 else (first + last) / 2
+            bend = abs(first - 2 * middle + last) / first
+            information = (first + 4 * middle + last) / (12 * noise)
+            if (error := information * bend * min(1, 10 * (bend / (drop + EPSILON)) ** 2)) < found[1, 0]:
+                found[:, 0] = information, error
+
+    def _mend_small_fisher(self, rule: Rule, q: float, v: float, noise: float, found: Array) -> None:
+        """An even channel has none at q = 0. Near there it is a power series in q, read off where less cancels."""
+        start, rounding = (self._integrated(rule, 0.0, v, noise) if q else found)[:, 2]
+        if start > 10 * rounding:
+            return
+        step = _SMALL_OVERLAP * v
+        one, two = (self._integrated(rule, k * step, v, noise)[:, 2] if q else np.zeros(2) for k in (1, 2))
+        if not q or 1.9 * one[0] < two[0] < 2.1 * one[0]:
+            share = q / step
+            found[0, 2] = share * (one[0] + (share - 1) * (two[0] / 2 - one[0]))
+            found[1, 2] = share * (2 * one[1] + two[1])
+
+    def _integrated(self, rule: Rule, q: float, v: float, noise: float) -> Array:
+        if self._line:
+            return np.array([_linear(self._line[1] ** 2, v, noise), np.zeros(3)])
+        if noise == math.inf:
+            return np.array([[0, self._variance_given_m(rule, q, v), 0], np.zeros(3)])
+        layout, lines = self._layout(rule), quickest if noise else _NOISELESS
+        if self._rate:
+            if noise:
+                raise AccuracyError("Poisson counts cannot have noise added.")
+            lines, noise = _COUNTS, counts.WIDTH
+        setting = Setting(layout, q, v, noise, rule)
+        if not self._rate:
+            unresolved = rule.unresolved
+            if (found := (polygon if layout.moves else mixture)(setting)) is not None:
+                return np.array([found[:3], [found[3], 0, found[4]]])
+            rule.unresolved = unresolved
+        curves = [placed for placed in setting.placed if not (noise or placed.arm.is_flat)]
+        if any(placed.law.variance == 0 and not placed.arm.spread for placed in curves):
+            return np.array([[-np.inf, 0, np.inf], np.zeros(3)])
+        if curves and self._entangled:
+            raise AccuracyError(f"With no noise, the float method needs variables that add or multiply. {_ADVICE}")
+        diverges = v == 0 and setting.q > 0 and fisher_diverges(setting, lines)
+        setting.is_scored = not diverges
+        information, mmse, fisher, *errors = over_m(setting, lines)
+        fisher, blur = (np.inf, 0) if diverges else (fisher, errors[1])
+        return np.array([[information, mmse, fisher], [errors[0], 0, blur]])
+
+    def _variance_given_m(self, rule: Rule, q: float, v: float) -> float:
+        if self._rate:
+            return self._rate.moment_by(rule, q + v, 1)[0] + self._rate._integrated(rule, q, v, math.inf)[0, 1]
+        if (found := self._unobserved_polygon(rule, q, v)) is not None:
+            return found[1]
+        return over_m(Setting(self._layout(rule), q, v, math.inf, rule), lambda *at: moments(*at)[1:], None)[0]
+
+
+def _checked(rules: list[Rule], results: list) -> Array:
+    agree = len(results) == 1 or np.allclose(results[0], results[-1], rtol=_WORST_ERROR, atol=0)
+    if not agree or np.isnan(results[-1]).any() or any(rule.unresolved > _WORST_ERROR for rule in rules):
+        raise AccuracyError(f"The float method cannot resolve this channel here. {_ADVICE}")
+    return np.asarray(results[-1])
+
+
+def _line(lowered: Lowered) -> tuple[float, float] | None:
+    """The intercept and the slope, if the output is an affine function of z."""
+    if len(lowered.branches) != 1 or lowered.branches[0].variables:
+        return None
+    formula = lowered.branches[0].formula
+    if not formula.is_polynomial(z) or formula.diff(z).has(z):
+        return None
+    return number(formula.subs(z, 0)), number(formula.diff(z))
+
+
+def _linear(gain: float, v: float, noise: float) -> list[float]:
+    variance = gain * v
+    if noise == 0:
+        return [np.log(2 * math.pi * math.e * variance) / 2, 0.0, np.divide(1, v)] if gain else [0.0, 0.0, 0.0]
+    return [math.log1p(variance / noise) / 2, variance / (1 + variance / noise), gain / (variance + noise)]

@@ -1,0 +1,123 @@
+"""One channel at one point (q, v, noise): its arms, how far the Gaussians reach, and the panels in m."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+import sympy as sp
+
+from symglm.algebra.functions import z
+from symglm.methods.floats.arms import Arm, arms_of, crossings, is_endless
+from symglm.methods.floats.formulas import number
+from symglm.methods.floats.laws import REACH, Law, law_of
+from symglm.methods.floats.quadrature import PANEL, Array, Panels, Rule
+from symglm.methods.floats.strands import SPREAD, Strand
+
+_FARTHEST = 37.0
+
+
+def _window(extent: float) -> float:
+    return 2.0 ** math.ceil(math.log2(extent)) if extent else 1.0
+
+
+class Layout:
+    """What does not depend on the point."""
+
+    def __init__(self, strands: tuple[Strand, ...]) -> None:
+        self.strands = strands
+        self.moves = any(strand.moves for strand in strands)
+        likeliest = max(strands, key=lambda strand: number(strand.weight.subs(z, sp.Rational(2, 7))))
+        centre = likeliest.formula.subs({SPREAD: 0, z: 0})
+        self.centre = centre if centre.evalf().is_Number and centre.is_finite else sp.S.Zero
+        self.is_endless = any(is_endless(strand.formula) or is_endless(strand.weight) for strand in strands)
+        self.survey = lru_cache(maxsize=256)(self._survey)
+
+    def _survey(self, rho: float) -> tuple[float, float]:
+        """How many deviations of z matter, and the mean square slope of the output."""
+        farthest = REACH if self.is_endless else _FARTHEST
+        u = np.linspace(-farthest, farthest, 297)
+        t, density = u * math.sqrt(rho), np.exp(-u * u / 2)
+        change, slope = np.zeros_like(u), np.zeros_like(u)
+        for strand in self.strands:
+            weights, values = np.zeros_like(u), np.zeros((2, len(u)))
+            for arm in arms_of(strand, _window(t[-1]), self.centre) if strand.moves else ():
+                inside = (arm.low <= t) & (t <= arm.high)
+                weights[inside], values[0, inside] = arm.weight(t[inside]), arm.output(t[inside])
+                values[1, inside] = arm.spread(t[inside]) if arm.spread else 0
+                slope[inside] += weights[inside] * arm.value.slope(t[inside]) ** 2
+            middle = len(u) // 2
+            change += weights * ((values - values[:, [middle]]) ** 2).sum(axis=0) + abs(weights - weights[middle])
+        overflow = abs(u[np.isinf(change)]).max(initial=0)
+        change, slope = (np.nan_to_num(line * density, posinf=0) for line in (change, slope))
+        reach = abs(u[change > 1e-16 * change.max()]).max(initial=0)
+        return max(REACH, float(reach), float(overflow)), float(slope.sum() / density.sum())
+
+
+@dataclass(frozen=True)
+class Placed:
+    """An arm whose t is `moves`·m + h, with h drawn from `law`."""
+
+    arm: Arm
+    law: Law
+    moves: bool
+
+
+class Setting:
+    def __init__(self, layout: Layout, q: float, v: float, noise: float, rule: Rule) -> None:
+        self.q, self.v, self.noise, self.rule = q * layout.moves, v, noise, rule
+        self.layout, self.deviation = layout, math.sqrt(noise)
+        self.reach, steepness = layout.survey(float(f"{q + v:.3g}"))
+        self.extent = self.reach * math.sqrt(self.q)
+        self.placed: list[Placed] = []
+        groups = []
+        for strand in layout.strands:
+            law = law_of(strand.before, v * strand.moves, self.reach)
+            extent = max(-law.low, law.high) + self.extent * strand.moves
+            arms = [
+                arm
+                for arm in arms_of(strand, _window(extent), layout.centre)
+                if arm.low <= extent and arm.high > -extent
+            ]
+            self.placed += [Placed(arm, law, strand.moves) for arm in arms]
+            groups.append(tuple(arms))
+        self._groups = tuple(groups) if self.q else ()
+        arms = [placed.arm for placed in self.placed]
+        # The score is either the posterior mean of the input's score, which cancels if the observation says
+        # little, or (by parts) that of the likelihood's, which cancels if it says much.
+        self.signal = v * steepness
+        """About the variance of the output given m."""
+        self.is_scored = True
+        """False once the Fisher information is known to be infinite."""
+        if noise:
+            self.by_parts = v * steepness < noise or any(placed.law.jumps for placed in self.placed)
+        else:
+            smooth = all(arm.after and not arm.after.jumps for arm in arms) and v < 1e-4 * q
+            self.by_parts = smooth or all(arm.is_flat for arm in arms)
+
+    @cached_property
+    def corners(self) -> tuple[Array, Array]:
+        """The values of m around which the law of the output changes fast, and how fast."""
+        found = [(t, math.sqrt(self.v)) for t in crossings(self._groups)]
+        for placed in self.placed:
+            law = placed.law
+            marks = [(0.0, law.scales[0])] if law.is_gaussian else list(zip(law.centres, law.scales, strict=True))
+            ends = [end for end in (placed.arm.low, placed.arm.high) if placed.moves and math.isfinite(end)]
+            found += [(end - centre, scale) for end in ends for centre, scale in marks]
+        centres, scales = np.array(sorted(set(found))).reshape(-1, 2).T
+        return centres, scales
+
+    def panels(self) -> Panels:
+        """Panels in m."""
+        centres, scales = self.corners
+        deviation = math.sqrt(self.q)
+        marks = [(centres, np.where(scales > 0, 0.55 * scales, 1e-12 * deviation))]
+        marks.append((deviation * np.array([-4.0, 0.0, 4.0]), deviation * np.array([1.0, 0.7, 1.0])))
+        for placed in self.placed:
+            if placed.moves and len(knots := placed.arm.knots):
+                spacing = np.diff([placed.arm.ends[0], *knots, placed.arm.ends[1]])
+                spacing = np.minimum(spacing[1:], spacing[:-1]) / PANEL
+                marks.append((knots, np.maximum(spacing, math.sqrt(placed.law.variance))))
+        panels = Panels.between(-self.extent, self.extent).cut(centres[scales == 0])
+        panels = panels.graded(*map(np.concatenate, zip(*marks, strict=True)))
+        return panels.where(np.argsort(panels.low))

@@ -1,0 +1,187 @@
+"""The law of the observation for many m at once, when the likelihood is too sharp for `grid`.
+
+p(y|m) = ∫ p(t|m)·p(y|t) dt. The first factor is smooth, so it is replaced by its Legendre series on fixed panels.
+The second is integrated against those polynomials once for each y, on panels of its own.
+A matrix product does the rest.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property, reduce
+
+import numpy as np
+
+from symglm.methods.floats.laws import Law
+from symglm.methods.floats.nested import AtEachM
+from symglm.methods.floats.parts import Part
+from symglm.methods.floats.posteriors import Observed
+from symglm.methods.floats.quadrature import Array, Panels, Rule, legendre, panel_sums
+from symglm.methods.floats.scattered import Scattered
+from symglm.methods.floats.setting import Placed, Setting
+from symglm.runtime import checkpoint
+
+_SERIES_PANEL = 3.0
+"""In standard deviations. A series resolves half as much as a quadrature rule of the same order."""
+_CLUSTER = 90.0
+"""How many standard deviations of t the values of m may span that are taken together."""
+_FEWEST = 12
+_MOST_SERIES_PANELS = 300
+_MOST_HALVINGS = 40
+_ENTRIES_AT_ONCE = 60_000
+
+
+class Reach:
+    """One arm, over all t that some m of a cluster reaches. `wide` is the arm under a flat law on that range."""
+
+    def __init__(self, placed: Placed, setting: Setting, m: Array, kind: type[Observed] | None = None) -> None:
+        self.arm, self.law, self._placed, self._setting, self._m = placed.arm, placed.law, placed, setting, m
+        law, width = placed.law, placed.law.scales.min() if placed.moves else 1.0
+        low, high = m.min() + law.low, m.max() + law.high
+        if law.is_gaussian:
+            farthest = max(setting.reach * math.sqrt(law.variance + setting.q), abs(m).max() + 3 * width)
+            low, high = max(low, -farthest), min(high, farthest)
+        self._edges = np.linspace(low, high, math.ceil((high - low) / (_SERIES_PANEL * width)) + 1)
+        middles = (self._edges[1:] + self._edges[:-1]) / 2
+        flat = Law(np.zeros_like, np.zeros_like, self._edges, middles, np.full(len(middles), 0.7 * width), 0.0, 1.0)
+        kind = kind or (Scattered if self.arm.spread else Observed)
+        self.wide = kind(replace(placed, law=flat), setting, np.zeros(1))
+
+    @property
+    def is_present(self) -> bool:
+        return bool(self.wide.active[0] or not self._placed.moves)
+
+    def at(self, t: Array) -> Array:
+        """p(t|m) and its slope in m. The last axis is m."""
+        h = t[..., None] - self._m
+        density = np.exp(np.maximum(self.law.log_density(h), -300))
+        return np.array([density, density * self.law.score(h)])
+
+    @cached_property
+    def chance(self) -> Array:
+        """The probability of a flat arm, and its slope in m."""
+        part = Part(self._placed, self._setting, self._m)
+        part.by_parts = False  # Its neighbours here do not cancel the terms from its ends.
+        log, score = part.chance
+        return np.nan_to_num(np.exp(log) * [np.ones_like(log), score])
+
+    @cached_property
+    def _series(self) -> Array:
+        order = self._setting.rule.order
+        nodes, weights = legendre(order)
+        projection = np.polynomial.legendre.legvander(2 * nodes - 1, order - 1).T * weights
+        values = self.at(Panels.between(self._edges[:-1], self._edges[1:]).nodes(order)[0])
+        return ((projection * (2 * np.arange(order) + 1)[:, None]) @ values).reshape(2, -1, len(self._m))
+
+    def likelihood(self, y: Array, matters: Array, powers: int) -> Array:
+        """Lines of shape (y, m): the slope of p(y|m), then p(y|m) times the first `powers` moments of X − y."""
+        if self.arm.is_flat:
+            offset = (self.wide.level - self.wide.origin - y)[:, None]
+            seen = np.nan_to_num(np.exp(self.wide.given(np.zeros_like(offset), offset, matters[:, None]).log))
+            return np.array([seen * self.chance[1], *(seen * offset**k * self.chance[0] for k in range(powers))])
+        moments = self._moments(y, matters, powers)
+        return np.array([moments[0] @ self._series[1], *(moments @ self._series[0])])
+
+    def _moments(self, y: Array, matters: Array, powers: int) -> Array:
+        """The integrals of the likelihood against each polynomial of each panel."""
+        part, rule, count = self.wide, self._setting.rule, len(self._edges) - 1
+        row, found = np.zeros(len(y), int), np.zeros((powers, rule.order, len(y) * count))
+        middle, panels = part.window(row, y)
+        offset, width = part.output(row, middle) - y, self._edges[1] - self._edges[0]
+        for halvings in range(_MOST_HALVINGS + 1):
+            checkpoint()
+            (step, weights), k = panels.nodes(rule.order), panels.row[:, None]
+            t, gap = middle[k] + step, offset[k] + self.arm.value.change(middle[k], step)
+            known = part.given(t, gap, weights * matters[k] / width)
+            mass = np.nan_to_num(np.exp(known.log + part.log_weight(t)))
+            _, sizes, errors = panel_sums(mass, panels.high - panels.low)
+            rough = errors * matters[panels.row] > rule.tolerance * (sizes * matters[panels.row] + width / 1000) / 10
+            rough &= halvings < _MOST_HALVINGS and rough.sum() < 20 * len(y)
+            gap, mass = np.nan_to_num(gap + known.offset), mass * weights * ~rough[:, None]
+            lines = np.array([mass, mass * gap, mass * (gap**2 + np.nan_to_num(known.variance))][:powers])
+            place = np.clip((t.mean(axis=1) - self._edges[0]) // width, 0, count - 1).astype(int)
+            x = ((middle[k] - self._edges[place, None]) + step) * (2 / width) - 1
+            _add_moments(found, lines, x, panels.row * count + place)
+            if not rough.any():
+                break
+            panels = panels.where(rough).divided(2)
+        return found.reshape(powers, rule.order, len(y), count).transpose(0, 2, 3, 1).reshape(powers, len(y), -1)
+
+
+def _add_moments(found: Array, lines: Array, x: Array, slots: Array) -> None:
+    basis = np.polynomial.legendre.legvander(x, found.shape[1] - 1)
+    for total, line in zip(found, np.einsum("lpn,pnk->lkp", lines, basis), strict=True):
+        total += [np.bincount(slots, sums, found.shape[2]) for sums in line]
+
+
+def reaches(setting: Setting, m: Array, kind: type[Observed] | None = None) -> list[Reach]:
+    return [reach for placed in setting.placed if (reach := Reach(placed, setting, m, kind)).is_present]
+
+
+def likelihood(arms: list[Reach], y: Array, matters: Array, powers: int = 1) -> Array:
+    """The sum of `Reach.likelihood`."""
+    return reduce(np.add, (arm.likelihood(y, matters, powers) for arm in arms))
+
+
+def summed(
+    rule: Rule, lines: Callable[[Array, Array], Array], panels: Panels, importance: Array, others: Array | None = None
+) -> Array:
+    """The integrals of the five lines of `nested`, which are given nodes and weights and have shape (node, m).
+
+    They need no more accuracy than their sum with the `others`.
+    """
+    total, budget = np.zeros((5, len(importance))), 10 * len(panels.row) + 100
+    settled = abs(total if others is None else others) @ importance
+    step = max(_ENTRIES_AT_ONCE // (len(importance) * rule.order), 2)
+    for halvings in range(_MOST_HALVINGS + 1):
+        if not len(panels.row):
+            break
+        shares, sums = [], []
+        for start in range(0, len(panels.row), step):
+            checkpoint()
+            block = panels.where(slice(start, start + step))
+            nodes, weights = block.nodes(rule.order)
+            values = lines(nodes.ravel(), weights.ravel() * importance.sum()).reshape(5, *nodes.shape, -1)
+            shares.append((weights[:, None, :] @ values)[:, :, 0])
+            sums.append(panel_sums(values @ importance, block.high - block.low))
+        _, sizes, errors = np.concatenate(sums, axis=-1)
+        size = settled + sizes.sum(axis=1)
+        allowed = rule.tolerance * size[:3] / 10 + [size[3], 0, size[4]] + 1e-300
+        excess = (errors[:3] / allowed[:, None]).max(axis=0)
+        rough = excess > 1
+        if (budget := budget - 2 * int(rough.sum())) < 0 or halvings == _MOST_HALVINGS:
+            rule.unresolved = max(rule.unresolved, rule.tolerance * importance.sum() * excess[rough].sum() / 10)
+            rough[:] = False
+        total += np.concatenate(shares, axis=1)[:, ~rough].sum(axis=1)
+        settled += sizes @ ~rough
+        panels = panels.where(rough).divided(2)
+    return total
+
+
+def _can_share(setting: Setting) -> bool:
+    def is_smooth(placed: Placed) -> bool:
+        width = placed.law.scales.min()
+        return bool(placed.moves and np.ptp(placed.law.knots) < _MOST_SERIES_PANELS * _SERIES_PANEL * width)
+
+    return setting.v > 0 and all(is_smooth(p) or (p.arm.is_flat and not p.moves) for p in setting.placed)
+
+
+def in_clusters(together: Callable[[Setting, Array, Array], Array | None], apart: AtEachM) -> AtEachM:
+    """Values of m that lie close are taken `together`, unless that declines. The others are taken `apart`."""
+
+    def lines(setting: Setting, m: Array, importance: Array) -> Array:
+        found, left = np.empty((5, len(m))), np.ones(len(m), bool)
+        if len(m) >= _FEWEST and _can_share(setting):
+            # Far from 0, the rounding of t would blur a narrow law.
+            places = np.round(m / (_CLUSTER * math.sqrt(setting.v)))
+            for place, count in zip(*np.unique(places[abs(places) < 30], return_counts=True), strict=True):
+                chosen, unresolved = places == place, setting.rule.unresolved
+                if count >= _FEWEST and (values := together(setting, m[chosen], importance[chosen])) is not None:
+                    found[:, chosen], left[chosen] = values, False
+                else:
+                    setting.rule.unresolved = unresolved
+        if left.any():
+            found[:, left] = apart(setting, m[left], importance[left])
+        return found
+
+    return lines

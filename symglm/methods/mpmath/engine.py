@@ -1,0 +1,175 @@
+"""The entry points of the mpmath method: the edges, the reduction of Gaussian noise, and the accuracy of a pass."""
+
+from dataclasses import replace
+from decimal import Decimal, localcontext
+from functools import lru_cache
+
+import numpy as np
+import sympy as sp
+from flint import arb
+
+from symglm.algebra.functions import symbol
+from symglm.analysis.lowering import Branch, Lowered, lower
+from symglm.errors import AccuracyError
+from symglm.inputs.channel import Channel
+from symglm.inputs.distribution import Distribution
+from symglm.methods.exact import exact_entries
+from symglm.methods.mpmath.arithmetic import INFINITY, ONE, ZERO, arithmetic
+from symglm.methods.mpmath.infinities import fisher_diverges, has_no_density
+from symglm.methods.mpmath.panels import Array
+from symglm.methods.mpmath.parts import Slice, moments
+from symglm.methods.mpmath.passes import settled
+from symglm.methods.mpmath.problem import Problem
+from symglm.methods.mpmath.run import Run
+from symglm.methods.mpmath.terms import Sight
+from symglm.methods.protocol import Point
+from symglm.proof.protocol import Observation, Tolerances
+from symglm.symbolic.moments import closed_second_moment, moment_branches
+from symglm.symbolic.naming import renamed
+
+_NAMES = ("information", "mmse", "fisher")
+_LEAST_DIGITS = 4
+_ROUGH = arithmetic(28)
+
+
+@lru_cache(maxsize=256)
+def _lowered(source: Channel | Distribution) -> Lowered:
+    """With the variables renamed, since a user's may be called m or y."""
+    lowered = lower(source)
+    names = sp.ordered({name for branch in lowered.branches for name, _ in branch.variables})
+    return renamed(lowered, {name: symbol(f"A_{place}") for place, name in enumerate(names)})
+
+
+def _places(size: Decimal) -> int:
+    """The decimal places before the point."""
+    return max(size.adjusted() + 1, 0) if size else 0
+
+
+def _decimal(tolerance: arb) -> Decimal:
+    return Decimal(tolerance.mid().str(5, radius=False))
+
+
+def _ball(constant: sp.Expr, tolerance: arb) -> arb:
+    if constant.is_infinite:
+        return arb.pos_inf() if constant > 0 else arb.neg_inf()
+    with localcontext(_ROUGH.context):
+        places = _places(abs(_ROUGH.number(constant)) / _decimal(tolerance)) + 30
+    return arb(constant.p) / constant.q if constant.is_Rational else _rounded(constant, places)
+
+
+def _rounded(constant: sp.Expr, places: int) -> arb:
+    value = arb(str(constant.evalf(places + 5, maxn=4 * places + 100)))
+    return value + arb(0, (abs(value) * arb(10) ** -places).upper())
+
+
+def _rough_square(problem: Problem) -> Decimal:
+    return _mean_square(problem.branches, sp.Rational(f"{_ROUGH.number(problem.q + problem.v):.2g}"))
+
+
+@lru_cache(maxsize=256)
+def _mean_square(branches: tuple[Branch, ...], rho: sp.Expr) -> Decimal:
+    run = Run(3, 40)
+    with localcontext(run.numbers.context):
+        return abs(Problem(branches, sp.S.Zero, rho).scene(run).average(moments)[2])
+
+
+def _mean(problem: Problem, of_variance: bool, tolerance: arb) -> arb:
+    """The mean of the output, or of its variance given m."""
+
+    def lines(slices: list[Slice], allowed: Decimal) -> Array:
+        if not of_variance:
+            return moments(slices, allowed, 2)
+        chance, mean, square = moments(slices, allowed)
+        return np.array([chance, square - mean * mean / chance if chance else ZERO])
+
+    def one_pass(run: Run) -> tuple[Array, Array]:
+        chance, value = replace(problem, sight=Sight.MOMENTS if of_variance else Sight.MEAN).scene(run).average(lines)
+        return np.array([value]), np.array([abs((chance - 1) * value) + run.goal + run.unresolved])
+
+    with localcontext(_ROUGH.context):
+        allowed, q, spread = _decimal(tolerance), _ROUGH.number(problem.q), _ROUGH.number(problem.v)
+        lost = _places(q / spread) if spread else 0
+        return settled(one_pass, [allowed], max(_places(1 / allowed), _LEAST_DIGITS), lost + 10)[0]
+
+
+def _moment(source: Channel | Distribution, rho: sp.Expr, power: int, tolerance: arb) -> arb:
+    lowered = _lowered(source)
+    extra = int(power == 2 and lowered.poisson_rate is not None)
+    branches = tuple(replace(b, formula=b.formula**power + extra * b.formula) for b in moment_branches(lowered))
+    mean = _mean(Problem(branches, sp.S.Zero, rho + lowered.noise_before), False, tolerance)
+    return mean + _ball((power - 1) * lowered.noise_after, tolerance)
+
+
+def second_moment(source: Channel | Distribution, rho: sp.Expr, tolerance: arb) -> arb:
+    closed = closed_second_moment(source, rho)
+    return _moment(source, rho, 2, tolerance) if closed is None else _ball(closed, tolerance)
+
+
+def expectation(source: Channel | Distribution, rho: sp.Expr, tolerance: arb) -> arb:
+    return _moment(source, rho, 1, tolerance)
+
+
+def _integrated(problem: Problem, asked: dict[str, arb]) -> dict[str, arb]:
+    found: dict[str, arb] = {}
+    with localcontext(_ROUGH.context):
+        q, spread, noise = map(_ROUGH.number, (problem.q, problem.v, problem.noise))
+        square = _rough_square(problem)
+        problem = replace(problem, sharpness=1 + square / (noise or ONE))
+        if q and not spread:
+            if problem.sight is Sight.EXACT and has_no_density(problem):
+                return {"information": arb.neg_inf(), "fisher": arb.pos_inf()}
+            if "fisher" in asked and fisher_diverges(problem):
+                found["fisher"] = arb.pos_inf()
+        if not (allowed := {name: _decimal(asked[name]) for name in _NAMES if name in asked.keys() - found.keys()}):
+            return found
+        units = {"information": ONE, "mmse": min(noise, square) or noise, "fisher": 1 / spread if spread else ONE}
+        digits = max(_LEAST_DIGITS, *(_places(units[name] / allowed[name]) - 1 for name in allowed))
+        lost = _places(problem.sharpness) + (_places(q / spread) if spread else digits // 2 + 3 if q else 0)
+    if problem.only_shifts:
+        problem = replace(problem, q=sp.S.Zero)
+
+    def one_pass(run: Run) -> tuple[Array, Array]:
+        unit = Decimal(10) ** -digits / 2
+        scales = np.array([Decimal("0.1"), *(unit / allowed.get(name, INFINITY) for name in _NAMES)])
+        scene = problem.scene(run, "fisher" in allowed)
+        chance, *values = scene.average(problem.entropies(scene, scales), problem.is_symmetric)
+        if (missing := abs(chance / scales[0] - 1)) > 1e-2:
+            raise AccuracyError("The mpmath method cannot find the law of this output. Add a little noise.")
+        kept = scales[1:] > 0
+        values = np.array(values)[kept] / scales[1:][kept]
+        return values, missing * abs(values) + (10 * run.goal + run.unresolved) / scales[1:][kept]
+
+    return found | dict(zip(allowed, settled(one_pass, list(allowed.values()), digits, lost), strict=True))
+
+
+def _entries(lowered: Lowered, point: Point, asked: dict[str, arb]) -> dict[str, arb]:
+    zero, is_counted = sp.S.Zero, lowered.poisson_rate is not None
+    q, spread = (point.q, point.v + lowered.noise_before) if lowered.depends_on_z else (zero, zero)
+    problem, after = Problem(moment_branches(lowered), q, spread), lowered.noise_after
+    if point.noise is sp.oo:
+        share = asked["mmse"] / 2
+        # The variance of a count is its rate.
+        own = _mean(replace(problem, q=zero, v=q + spread), False, share) if is_counted else _ball(after, share)
+        return {"mmse": own + _mean(problem, True, share)}
+    if is_counted and point.noise != 0:
+        raise AccuracyError("Poisson counts cannot have noise added.")
+    total = point.noise + after
+    sight = Sight.COUNTS if is_counted else Sight.EXACT if total == 0 else Sight.NOISY
+    found = _integrated(replace(problem, noise=total, sight=sight), asked)
+    # Gaussian noise after the activation has joined that of the observation.
+    if after != 0 and "information" in asked:
+        ratio = total / point.noise if point.noise != 0 else 2 * sp.pi * sp.E * total
+        found["information"] += _ball(sp.log(ratio) / 2, asked["information"])
+    if after != 0 and "mmse" in asked:
+        kept = point.noise / total
+        found["mmse"] = _ball(kept**2, asked["mmse"]) * found["mmse"] + _ball(after * kept, asked["mmse"])
+    return found
+
+
+def observe(source: Channel | Distribution, point: Point, tolerances: Tolerances) -> Observation:
+    lowered = _lowered(source)
+    asked = {name: tolerance for name in _NAMES if (tolerance := getattr(tolerances, name)) is not None}
+    exact = exact_entries(lowered, point.v, point.noise)
+    found = {name: _ball(exact[name], asked.pop(name)) for name in _NAMES if name in exact and name in asked}
+    found = (_entries(lowered, point, asked) if asked else {}) | found
+    return Observation(*(found.get(name, arb.nan()) for name in _NAMES))

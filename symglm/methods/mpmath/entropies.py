@@ -1,0 +1,159 @@
+"""The integrals over the observation at one value of m.
+
+Each gives four lines: the total probability, which should be 1; the entropy; the posterior variance; and the Fisher
+information. They are multiplied by `scales`, so that all are allowed the same error.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from functools import cache
+
+import numpy as np
+import sympy as sp
+
+from symglm.methods.mpmath.arithmetic import ONE, ZERO
+from symglm.methods.mpmath.panels import Array, Mark, Panel, Window, cut, focused, graded, sharpened
+from symglm.methods.mpmath.parts import Slice
+from symglm.methods.mpmath.scene import Scene
+from symglm.methods.mpmath.terms import Sight
+from symglm.symbolic.symbols import Delta, y
+
+_VALUE = sp.Dummy("value", real=True)
+INNER_SHARE = Decimal("0.003")
+"""An inner integral is this much more accurate, or its errors would look like features of the outer integrand."""
+
+
+class Entropies(ABC):
+    """`unit` is the density whose logarithm counts as 0."""
+
+    def __init__(self, scene: Scene, scales: Array, unit: Decimal = ONE) -> None:
+        self.scene, self.run, self.scales, self._unit = scene, scene.run, scales, unit
+        self.nothing = np.full(4, ZERO)
+
+    @abstractmethod
+    def __call__(self, slices: list[Slice], tolerance: Decimal) -> Array: ...
+
+    def means(self, likelihood: Array) -> Array:
+        """What is averaged over the observation, from the columns of `Slice.lines`."""
+        found = np.full((4, likelihood.shape[1]), ZERO)
+        (kept,) = np.nonzero(likelihood[1] > 0)
+        slope, density, *moments = likelihood[:, kept]
+        found[0, kept] = ONE
+        if self.scales[1]:
+            found[1, kept] = [-self.run.numbers.log(entry) for entry in density / self._unit]
+        if self.scales[2] and moments:
+            found[2, kept] = moments[1] / density - (moments[0] / density) ** 2
+        if self.scales[3]:
+            found[3, kept] = (slope / density) ** 2
+        return found * self.scales[:, None]
+
+    def tolerances(self, weights: Array) -> Array:
+        """For a density at the nodes of a panel. They do not depend on m, so that likelihoods can be kept."""
+        return np.full(len(weights), INNER_SHARE * self.run.goal / abs(weights.sum()))
+
+    def mesh(self, marks: Sequence[Mark], windows: Sequence[Window]) -> list[Panel]:
+        """The part in the windows of one mesh that all m share."""
+        end = max(abs(end) for window in windows for end in window[:2])
+        return list(focused(self.run.cached(_mesh, tuple(marks), Decimal(16) ** _hexadecimals(end)), windows))
+
+
+def _hexadecimals(size: Decimal) -> int:
+    return (size.adjusted() + 1) * 5 // 6 + 2
+
+
+def _mesh(marks: tuple[Mark, ...], end: Decimal) -> list[Panel]:
+    return sharpened(graded(-end, end, marks), {centre for centre, width in marks if not width})
+
+
+@cache
+def _lines_of_constant(sight: Sight, is_zero: bool) -> list[sp.Expr]:
+    return sight.lines(sp.S.Zero if is_zero else _VALUE)
+
+
+class _Smooth(Entropies):
+    """Each output, also a constant one, gives the observation a smooth likelihood."""
+
+    sight: Sight
+
+    def likelihood(self, slices: Sequence[Slice]) -> Callable[[Array, Array], Array]:
+        """The sum of `Slice.lines`, at increasing observations."""
+        seen = [(found, found.windows) for found in slices if found.windows]
+        spans = [(found, min(w.low for w in windows), max(w.high for w in windows)) for found, windows in seen]
+
+        def at(observations: Array, tolerances: Array) -> Array:
+            total = np.full((4 if self.sight is Sight.NOISY else 2, len(observations)), ZERO)
+            for found, low, high in spans:
+                if observations[0] > high or observations[-1] < low:
+                    continue
+                if found.part.constant is None:
+                    total += found.lines(observations, tolerances)
+                else:
+                    lines = self.run.cached(self._constant_lines, found.part.constant, tuple(observations))
+                    total += [found.totals[0] * lines[0], *(found.totals[1] * lines)]
+            return total
+
+        return at
+
+    def _constant_lines(self, value: Decimal, observations: tuple[Decimal, ...]) -> Array:
+        lines = self.run.program(_lines_of_constant(self.sight, not value), (_VALUE,), (y,))(value)(
+            np.array(observations)
+        )
+        return np.array([line + 0 * lines[0] for line in lines])
+
+
+class Noisy(_Smooth):
+    sight = Sight.NOISY
+
+    def __init__(self, scene: Scene, scales: Array) -> None:
+        numbers, noise = scene.run.numbers, scene.run.constants[Delta]
+        # With this unit the entropy is the mutual information.
+        super().__init__(scene, scales, 1 / (numbers.two_pi * numbers.exp(ONE) * noise).sqrt())
+        blur = scene.run.reach * noise.sqrt()
+        marks = {mark for part in scene.parts for mark in part.output_marks()}
+        self._marks = sorted(Mark(centre, max(width, blur)) for centre, width in marks)
+
+    def __call__(self, slices: list[Slice], tolerance: Decimal) -> Array:
+        likelihood = self.likelihood(slices)
+
+        def integrand(observations: Array, weights: Array) -> Array:
+            lines = likelihood(observations, self.tolerances(weights))
+            return lines[1] * self.means(lines)
+
+        windows = [window for found in slices for window in found.windows]
+        return self.nothing + self.run.integral(self.mesh(self._marks, windows), integrand, tolerance)
+
+
+class Counts(_Smooth):
+    """The sum over the counts hands over to an integral, along a ramp so smooth that neither sees an edge."""
+
+    sight = Sight.COUNTS
+
+    def __init__(self, scene: Scene, scales: Array) -> None:
+        super().__init__(scene, scales)
+        run = scene.run
+        self._ramp, half = run.reach / 5, int(run.reach**2 / 5) + 1
+        self._edges = [Decimal(2 * run.digits + step * half) for step in range(3)]
+        marks = {mark for part in scene.parts for mark in part.output_marks() if mark.centre > self._edges[2]}
+        self._marks = [Mark(ZERO, self._edges[2])]
+        self._marks += sorted(Mark(centre, max(width, run.reach * centre.sqrt())) for centre, width in marks)
+        self._counts = np.array([Decimal(count) for count in range(int(self._edges[2]))])
+        self._shares = 1 - self._handed_over(self._counts)
+
+    def _handed_over(self, counts: Array) -> Array:
+        return np.array([self.run.numbers.normal_cdf((count - self._edges[1]) / self._ramp) for count in counts])
+
+    def __call__(self, slices: list[Slice], tolerance: Decimal) -> Array:
+        likelihood, windows = self.likelihood(slices), [window for found in slices for window in found.windows]
+        low, high = min(window.low for window in windows), max(window.high for window in windows)
+        total, kept = self.nothing, (low <= self._counts) & (self._counts <= high)
+        if kept.any():
+            lines = likelihood(self._counts[kept], np.full(kept.sum(), INNER_SHARE * self.run.goal / 100))
+            total = self.means(lines).dot(lines[1] * self._shares[kept])
+
+        def integrand(counts: Array, weights: Array) -> Array:
+            lines = likelihood(counts, self.tolerances(weights))
+            return lines[1] * self._handed_over(counts) * self.means(lines)
+
+        panels = [panel for panel in cut(self.mesh(self._marks, windows), self._edges) if panel.low >= self._edges[0]]
+        return total + self.run.integral(panels, integrand, tolerance)

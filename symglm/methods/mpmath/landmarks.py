@@ -1,0 +1,181 @@
+"""Finds, by sampling, where a formula vanishes, turns or changes fast."""
+
+from collections.abc import Callable, Iterator, Sequence
+from decimal import Decimal
+from functools import lru_cache
+from itertools import combinations, pairwise
+from typing import Any
+
+import numpy as np
+import sympy as sp
+from sympy.core.relational import Relational
+
+from symglm import limits
+from symglm.algebra.core import core_form
+from symglm.errors import AccuracyError
+from symglm.methods.mpmath.arithmetic import ONE, ZERO, Arithmetic
+from symglm.methods.mpmath.panels import Array, Mark
+from symglm.methods.mpmath.programs import Clip
+from symglm.runtime import checkpoint
+
+Function = Callable[[Any], Any]
+Compiler = Callable[[sp.Expr], Function]
+"""A formula as a function of the one variable that is not fixed."""
+
+_SAMPLES = 48
+
+
+def solve(
+    function: Function, ends: tuple[Decimal, Decimal], values: tuple[Decimal, Decimal], enough: Decimal
+) -> Decimal:
+    """A point between `ends` at which the function is within `enough` of zero, or changes sign (Anderson–Björck)."""
+    (a, b), (at_a, at_b) = ends, values
+    checked = abs(b - a)
+    for step in range(1, 20_000):
+        point = b - at_b * (b - a) / (at_b - at_a)
+        if step % 4 == 0:
+            point, checked = (point if 4 * abs(b - a) < checked else a), abs(b - a)
+        if not min(a, b) < point < max(a, b):
+            if point == b:
+                break
+            point = (a + b) / 2
+            if point in (a, b):
+                break
+        if not abs(value := function(point)) > enough:
+            return point
+        if (value > 0) == (at_b > 0):
+            at_a *= 1 - value / at_b if abs(value) < abs(at_b) else Decimal("0.5")
+        else:
+            a, at_a = b, at_b
+        b, at_b = point, value
+    return b
+
+
+def samples(low: Decimal, high: Decimal, count: int = _SAMPLES) -> Array:
+    """Inner points: spread out, though not evenly enough to beat with a wave, and crowding towards 0 and the ends."""
+    width = high - low
+    points = {low + width * (index + Decimal(index * 618 % 1000 + 500) / 2000) / count for index in range(count)}
+    for power in (2, 3, 4, 6, 9, 13):
+        points |= {low + width.scaleb(-power), high - width.scaleb(-power)}
+    near, ratio = max(-low, high), Decimal(1 - 16 / max(count, 32))
+    for _ in range(count // 2 + 7 * max(0, near.adjusted()) * count // _SAMPLES):
+        near *= ratio
+        points |= {near, -near}
+    return np.array(sorted(point for point in {*points, ZERO} if low < point < high))
+
+
+def _spread(function: Function, points: Array) -> Array:
+    return np.broadcast_to(function(points), points.shape)
+
+
+def zeros(function: Function, low: Decimal, high: Decimal, numbers: Arithmetic) -> list[Decimal]:
+    """Where the sign changes between samples, whose number is doubled until no more are found."""
+    count, before = _SAMPLES, -1
+    while True:
+        checkpoint()
+        points = samples(low, high, count)
+        known = [(t, value) for t, value in zip(points, _spread(function, points), strict=True) if value.is_finite()]
+        signed = [place for place, (_, value) in enumerate(known) if value]
+        changes = [(i, j) for i, j in pairwise(signed) if (known[i][1] > 0) != (known[j][1] > 0)]
+        if len(changes) > limits.PIECES:
+            raise AccuracyError(f"The formula has more than {limits.PIECES} pieces where it matters.")
+        if len(changes) <= before or (before < 0 and len(changes) < 2):
+            break
+        count, before = 2 * count, len(changes)
+    found = []
+    for i, j in changes:
+        (a, at_a), (b, at_b) = known[i], known[j]
+        enough = numbers.resolution * min(abs(at_a), abs(at_b)) / 100
+        found.append(known[i + 1][0] if j > i + 1 else solve(function, (a, b), (at_a, at_b), enough))
+    return found
+
+
+@lru_cache(maxsize=4096)
+def slope_of(formula: sp.Expr, variable: sp.Symbol) -> sp.Expr:
+    """In a form that keeps its digits where the formula saturates."""
+    slope = core_form(formula).diff(variable)
+    if not slope.has(sp.Derivative, sp.Subs):
+        return slope
+    step = sp.Rational(1, 10**12)
+    return (formula.xreplace({variable: variable + step}) - formula.xreplace({variable: variable - step})) / (2 * step)
+
+
+def tests_of(node: sp.Basic) -> list[sp.Expr]:
+    """The formulas at whose zeros this one node has a kink or a jump."""
+    if isinstance(node, Relational):
+        return [node.lhs - node.rhs]
+    if isinstance(node, Clip):
+        return [node.args[0] - end for end in node.args[1:] if not end.is_infinite]
+    if isinstance(node, sp.Max | sp.Min):
+        return [a - b for a, b in combinations(node.args, 2)]
+    if isinstance(node, sp.floor | sp.ceiling):
+        return [sp.sin(sp.pi * node.args[0], evaluate=False)]
+    return [node.args[0]] if _is_singular(node) or isinstance(node, sp.Abs | sp.sign | sp.Heaviside) else []
+
+
+def _is_singular(node: sp.Basic) -> bool:
+    return bool(isinstance(node, sp.log) or (node.is_Pow and not node.exp.is_Integer))
+
+
+@lru_cache(maxsize=4096)
+def _inner(formulas: tuple[sp.Expr, ...], variable: sp.Symbol) -> tuple[list[sp.Expr], list[sp.Expr]]:
+    """The tests of the formulas, and the arguments of their smooth functions."""
+    tests: set[sp.Expr] = set()
+    arguments: set[sp.Expr] = set()
+    for node in sp.preorder_traversal(sp.Tuple(*formulas)):
+        tests.update(sharp := tests_of(node))
+        if (node.is_Pow or (node.is_Function and not sharp)) and isinstance(node, sp.Expr):
+            arguments.update(argument for argument in node.args if isinstance(argument, sp.Expr))
+    first, second = ([part for part in sp.ordered(found) if part.has(variable)] for found in (tests, arguments))
+    return first, second
+
+
+def _width(function: Function, centre: Decimal, unit: Decimal, low: Decimal, high: Decimal) -> Decimal:
+    """About how far from `centre` the function has changed by `unit`."""
+    width, value = high - low, function(centre)
+    for _ in range(400):
+        near = [point for point in (centre - width, centre + width) if low <= point <= high]
+        if near and not any(abs(function(point) - value) > unit for point in near):
+            break
+        width /= 4
+    return width
+
+
+class Survey:
+    """The formulas of one variable on one interval."""
+
+    def __init__(self, compiler: Compiler, variable: sp.Symbol, low: Decimal, high: Decimal, numbers: Arithmetic):
+        self._compiler, self._variable, self._ends, self._numbers = compiler, variable, (low, high), numbers
+
+    def zeros(self, formula: sp.Expr) -> list[Decimal]:
+        return zeros(self._compiler(formula), *self._ends, self._numbers) if formula.has(self._variable) else []
+
+    def turns(self, formula: sp.Expr) -> list[Decimal]:
+        return self.zeros(slope_of(formula, self._variable))
+
+    def near_zero(self, formula: sp.Expr, unit: Decimal) -> Iterator[Mark]:
+        """Where the formula comes closest to zero, and over what distance it changes there by `unit`, or doubles."""
+        function = self._compiler(formula)
+        for centre in self.zeros(formula):
+            yield Mark(centre, _width(function, centre, unit, *self._ends) if unit else ZERO)
+        for centre in (*self.turns(formula), *self._ends):
+            size = abs(function(centre))
+            change = size if size > unit or size > 1000 * self._numbers.resolution else unit
+            if change.is_finite() and change and (centre not in self._ends or size < 100 * unit):
+                yield Mark(centre, _width(function, centre, change, *self._ends))
+
+    def marks(self, formulas: Sequence[sp.Expr]) -> list[Mark]:
+        """The kinks and jumps of the formulas, and the places where their smooth functions do their changing."""
+        tests, arguments = _inner(tuple(formulas), self._variable)
+        found = [Mark(centre, ZERO) for test in tests for centre in self.zeros(test)]
+        found += [Mark(centre, 4 * width) for argument in arguments for centre, width in self.near_zero(argument, ONE)]
+        return found
+
+    def singular_points(self, formulas: Sequence[sp.Expr]) -> set[Decimal]:
+        """Where the argument of a root or of a logarithm vanishes."""
+        found, small = set(), self._numbers.resolution.sqrt()
+        for base in {node.args[0] for node in sp.preorder_traversal(sp.Tuple(*formulas)) if _is_singular(node)}:
+            if base.has(self._variable):
+                function, points = self._compiler(base), (*self._ends, *self.turns(base), *self.zeros(base))
+                found |= {point for point in points if abs(function(point)) < small}
+        return found

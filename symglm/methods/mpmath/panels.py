@@ -1,0 +1,223 @@
+"""Intervals that carry one Gauss–Legendre rule each, and the meshes made of them."""
+
+import math
+from bisect import bisect_left, bisect_right
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from decimal import Context, Decimal, localcontext
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from symglm.methods.mpmath.arithmetic import ONE, ZERO, Arithmetic
+
+Array = NDArray[Any]
+
+_PATIENCE = 4
+"""After so many halvings towards one end, that end is taken to be singular."""
+_NARROW = 24
+_SINGULAR = Decimal("1e-6")
+"""Within this share of a panel, a singularity is all that there is to see."""
+_COARSE, _LOG_TWO = Context(prec=9), Decimal("0.30103")
+SHARE = Decimal("0.45")
+"""The share of a Gaussian's window that one panel can be expected to resolve."""
+
+
+class Panel(NamedTuple):
+    """With an `anchor`, the rule is in the logarithm of the distance from it.
+
+    `lean` counts the splits that kept the low end (if negative) or the high end of the first panel.
+    """
+
+    low: Decimal
+    high: Decimal
+    anchor: Decimal | None = None
+    lean: int | None = 0
+
+    @property
+    def is_singular(self) -> bool:
+        return abs(self.lean or 0) >= _PATIENCE
+
+    def cut(self, points: Iterable[Decimal]) -> list["Panel"]:
+        inside = sorted({point for point in points if self.low < point < self.high})
+        return [_between(*ends, self.anchor) for ends in pairwise([self.low, *inside, self.high])] if inside else [self]
+
+    def split(self) -> tuple["Panel", "Panel"]:
+        low, high, anchor, lean = self
+        if lean and abs(lean) >= _PATIENCE:
+            step = (high - low) / 16 ** min(abs(lean) - _PATIENCE + 1, 6)
+            if lean < 0:
+                return Panel(low, low + step, None, lean - 1), Panel(low + step, high, low)
+            return Panel(low, high - step, high), Panel(high - step, high, None, lean + 1)
+        if anchor is not None:
+            middle = anchor + ((low - anchor) * (high - anchor)).sqrt().copy_sign(low - anchor)
+            return _between(low, middle, anchor), _between(middle, high, anchor)
+        middle = (low + high) / 2
+        left = lean - 1 if lean is not None and lean <= 0 else None
+        right = lean + 1 if lean is not None and lean >= 0 else None
+        return Panel(low, middle, None, left), Panel(middle, high, None, right)
+
+
+def _between(low: Decimal, high: Decimal, anchor: Decimal | None) -> Panel:
+    is_wide = anchor is not None and high - low > 3 * min(abs(low - anchor), abs(high - anchor)) > 0
+    return Panel(low, high, anchor if is_wide else None)
+
+
+class Mark(NamedTuple):
+    """A feature of this width; width 0 is a kink, a jump or a singularity."""
+
+    centre: Decimal
+    width: Decimal
+
+
+def graded(low: Decimal, high: Decimal, marks: Iterable[Mark]) -> list[Panel]:
+    """Panels that span one width on each side of every mark, and all the scales from there to the next mark."""
+    marks = sorted(set(marks))
+    kept: list[Mark] = []
+    for mark in (mark for mark in marks if mark.width > 0):
+        while kept and kept[-1].width > max(mark.width, 2 * (mark.centre - kept[-1].centre)):
+            kept.pop()
+        if not kept or 2 * (mark.centre - kept[-1].centre) >= mark.width:
+            kept.append(mark)
+    ends = [Mark(low, ZERO), Mark(high, ZERO)]
+    kept = sorted([*kept, *(end for end in ends if not kept or not kept[0].centre <= end.centre <= kept[-1].centre)])
+    panels = []
+    for (start, after), (stop, before) in pairwise(kept):
+        opens, closes = (0 < 4 * width < stop - start for width in (after, before))
+        middle = (start + stop) / 2 if opens and closes else stop if opens else start
+        if opens:
+            panels += [Panel(start, start + after), _between(start + after, middle, start)]
+        if closes:
+            panels += [_between(middle, stop - before, stop), Panel(stop - before, stop)]
+        if not (opens or closes):
+            panels.append(Panel(start, stop))
+    cuts = [low, high, *(mark.centre for mark in marks if mark.width == 0)]
+    return [part for part in cut(panels, cuts) if low <= part.low < part.high <= high]
+
+
+def cut(panels: Iterable[Panel], points: Iterable[Decimal]) -> list[Panel]:
+    points = sorted(points)
+    return [
+        part
+        for panel in panels
+        for part in panel.cut(points[bisect_right(points, panel.low) : bisect_left(points, panel.high)])
+    ]
+
+
+def sharpened(panels: Iterable[Panel], points: Collection[Decimal]) -> list[Panel]:
+    """Graded towards each of these ends, where a weak singularity would hide behind the smooth part of an integrand."""
+    found = []
+    for panel in panels:
+        low, high, step = panel.low, panel.high, (panel.high - panel.low) / 8
+        opens, closes, tip = low in points, high in points, step * _SINGULAR
+        found += [Panel(low, low + tip, None, -_PATIENCE), Panel(low + tip, low + step, low)] * opens
+        found.append(_between(low + step * opens, high - step * closes, panel.anchor) if opens or closes else panel)
+        found += [Panel(high - step, high - tip, high), Panel(high - tip, high, None, _PATIENCE)] * closes
+    return found
+
+
+class Window(NamedTuple):
+    """An interval that may hold mass, which a panel longer than `size` might miss."""
+
+    low: Decimal
+    high: Decimal
+    size: Decimal
+
+    @staticmethod
+    def of(low: Decimal, high: Decimal, share: Decimal = SHARE) -> "Window":
+        return Window(low, high, share * (high - low))
+
+    def round_ends(self) -> tuple[Decimal, Decimal]:
+        """Ends just outside it, on a binary grid, so that windows which differ a little give the same panels."""
+        if not self.size:
+            return self.low, self.high
+        step = Decimal(2) ** (math.floor(self.size.log10(_COARSE) / _LOG_TWO) + 2)
+        return math.floor(self.low / step) * step, math.ceil(self.high / step) * step
+
+    def scaled(self, factor: Decimal) -> "Window":
+        low, high = sorted([factor * self.low, factor * self.high])
+        return Window(low, high, abs(factor) * self.size)
+
+
+def focused(panels: Sequence[Panel], windows: Sequence[Window]) -> Iterator[Panel]:
+    """Those parts of the increasing panels that meet a window, small enough to see it.
+
+    Halving gives panels that other integrals share. It is too slow a way to a very narrow window, which is cut out.
+    """
+    if not panels:
+        return
+    low, high = panels[0].low, panels[-1].high
+    windows = [window for window in windows if window.low < high and window.high > low]
+    if not windows:
+        return
+    if len(panels) > 1:
+        parts = [panels[: len(panels) // 2], panels[len(panels) // 2 :]]
+    else:
+        finest = min(windows, key=lambda window: window.size)
+        if high - low <= finest.size:
+            yield panels[0]
+            return
+        parts = [panels[0].cut(finest.round_ends())] if high - low > _NARROW * finest.size else [panels]
+        if len(parts[0]) == 1:
+            parts = [panels[0]._replace(lean=None).split()]
+            if not low < parts[0][0].high < high:
+                yield panels[0]
+                return
+    for part in parts:
+        yield from focused(part, windows)
+
+
+class Rule:
+    """The Gauss–Legendre rule of one order, and the estimate of its error."""
+
+    def __init__(self, order: int, numbers: Arithmetic) -> None:
+        self.order, self._exp = order, np.frompyfunc(numbers.exp, 1, 1)
+        self._numbers = numbers
+        with localcontext(numbers.context, prec=numbers.places + 10):
+            nodes = np.array([Decimal(node) for node in np.polynomial.legendre.leggauss(order)[0]])
+            for _ in range((numbers.places // 12).bit_length() + 1):
+                *_, before, last = _legendre(nodes, order)
+                nodes = nodes - last * (nodes * nodes - 1) / (order * (nodes * last - before))
+            series = _legendre(nodes, order)
+            weights = (1 - nodes * nodes) / (order * series[-2]) ** 2
+        with localcontext(numbers.context):
+            self._nodes, self._weights = (nodes + 1) / 2, weights + 0
+            degrees = [2 * order // 3 - 2, 2 * order // 3 - 1, order - 2, order - 1]
+            self._probes = np.array([series[degree] * weights * Decimal(2 * degree + 1).sqrt() for degree in degrees])
+
+    def on(self, panel: Panel) -> tuple[Array, Array]:
+        """Nodes and weights."""
+        low, high, anchor, _ = panel
+        if anchor is None:
+            return low + (high - low) * self._nodes, (high - low) * self._weights
+        length = self._numbers.log((high - anchor) / (low - anchor))
+        distances = (low - anchor) * self._exp(length * self._nodes)
+        return anchor + distances, distances * (length * self._weights)
+
+    def error(self, values: Array, panel: Panel) -> Decimal:
+        """The likely error of the weighted mean of values at the nodes.
+
+        The rule is exact up to twice its order, so the decay of the last Legendre coefficients is carried on to there.
+        At a singularity that decay is an illusion of the nodes.
+        """
+        first, second, third, fourth = abs(self._probes.dot(values))
+        early, late = first + second, third + fourth
+        if panel.is_singular:
+            return early + late
+        return late * min(ONE, late / early) ** 3 if early else late
+
+    def error_of_sum(self, weighted: Array, panel: Panel) -> Decimal:
+        """The same for the sum of values that are already multiplied by their weights."""
+        return self.error(weighted / self._weights, panel)
+
+
+def _legendre(points: Array, degree: int) -> list[Array]:
+    series = [points * 0 + 1, points]
+    for n in range(1, degree):
+        series.append(((2 * n + 1) * points * series[-1] - n * series[-2]) / (n + 1))
+    return series
+
+
+rule = lru_cache(maxsize=16)(Rule)

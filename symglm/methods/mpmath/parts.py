@@ -1,0 +1,145 @@
+"""What each region adds to the law of the observation at one value of m."""
+
+from collections.abc import Iterator
+from decimal import Decimal
+from functools import cached_property
+
+import numpy as np
+
+from symglm.algebra.functions import z
+from symglm.methods.mpmath.arithmetic import ONE, ZERO, power_of_ten
+from symglm.methods.mpmath.levels import Level, Seen
+from symglm.methods.mpmath.panels import SHARE, Array, Mark, Window
+from symglm.methods.mpmath.regions import Region
+from symglm.methods.mpmath.run import Run
+from symglm.methods.mpmath.terms import ENDS, Sight, term_of
+from symglm.methods.mpmath.tracks import Band
+from symglm.symbolic.symbols import m, v, y
+
+
+class Part:
+    """A region, seen in one way. If its output is one `constant`, only its probability is integrated."""
+
+    def __init__(self, region: Region, sight: Sight, band: Band | None, run: Run) -> None:
+        self.region, self.run, self.moves, self.band = region, run, region.moves, band
+        self.constant = None if region.value.free_symbols else run.numbers.number(region.value)
+        if self.constant is not None:
+            sight, band = Sight.CHANCE, None
+        self.term = term_of(region, sight, run.constants[v] > 0)
+        self.level = Level(self.term, 0, sight, band, run) if region.variables else None
+        self.limits = [run.numbers.number(end) for first in region.variables[:1] for end in (first.low, first.high)]
+        if self.term.is_closed:
+            self.closed = run.program(self.term.lines, (m,), (y,), given=dict(zip(ENDS, self.limits, strict=False)))
+
+    @property
+    def is_curve(self) -> bool:
+        """Whether the output is seen exactly, and is a function of the first variable alone."""
+        return self.term.solved == 0
+
+    @cached_property
+    def input_marks(self) -> list[Mark]:
+        """The features in m, before z is spread around it."""
+        if not (self.level and self.moves):
+            return []
+        ends = [Mark(end, ZERO) for end in self.limits if end.is_finite()]
+        marks = ends + self.level.track().marks
+        return [Mark(centre - kink, width) for centre, width in marks for kink in self.region.input.kinks]
+
+    def output_marks(self) -> Iterator[Mark]:
+        if self.constant is not None:
+            yield Mark(self.constant, ZERO)
+        elif self.level:
+            yield from self.level.track().output_marks((self.limits[0], self.limits[1]))
+
+    def at(self, mean: Decimal, reach: Decimal, slack: Decimal, scored: bool) -> "Slice | None":
+        """None if the part has no mass within `reach` deviations of this value of m."""
+        margin = reach * self.run.constants[v].sqrt()
+        if self.level and self.moves:
+            low, high = self.level.variable.span
+            is_reached = any(low < w.high and w.low < high for w in self.region.input.around(mean, margin))
+            if not (is_reached or (margin == 0 and mean == low)):
+                return None
+        return Slice(self, mean, margin, slack, scored)
+
+
+class Slice:
+    """A part at one m, where errors `slack` times the usual do no harm."""
+
+    def __init__(self, part: Part, mean: Decimal, margin: Decimal, slack: Decimal, scored: bool) -> None:
+        self.part, self._mean, self._margin, self.slack, self._scored = part, mean, margin, slack, scored
+        self._is_point = part.moves and margin == 0
+        if part.term.is_closed:
+            self._closed = part.closed(mean)
+        elif part.level:
+            windows = part.region.input.around(mean, margin) if part.moves else None
+            self.given = part.level.given((mean,), windows)
+
+    def lines(self, observations: Array, tolerances: Array) -> Array:
+        """The slope in m, the likelihood and its moments, with one column for each observation."""
+        if self.part.term.is_closed:
+            return np.array([line + 0 * observations for line in self._closed(observations)])
+        integral = self._at_point if self._is_point else self.given.integral
+        return np.array([integral(Seen(*pair), self.slack) for pair in zip(observations, tolerances, strict=True)]).T
+
+    @cached_property
+    def totals(self) -> Array:
+        """The lines that need no observation."""
+        return self.lines(np.array([ZERO]), np.array([self.part.run.goal]))[:, 0]
+
+    def _at_point(self, seen: Seen, slack: Decimal) -> Array:
+        """At v = 0, z is m, and the slope is a central difference."""
+        level, mean = self.part.level, self._mean
+        assert level is not None and level.variable.name == z
+        if self._scored:
+            points, share = self._stencil, self._share
+            weights = [np.array([ONE, ZERO, ZERO]), np.array([ZERO, -ONE, ONE]) / (points[2] - points[1])]
+        else:
+            points, share, weights = np.array([mean]), ONE, [np.array([ONE])]
+        lines = level.likelihood((), points, Seen(seen.y, seen.tolerance * slack * share))
+        (law,) = self.given.law(points)
+        return self.given.combined([law * line for line in weights], lines)
+
+    @cached_property
+    def _share(self) -> Decimal:
+        return power_of_ten(-self.part.run.digits / 2 - 3)
+
+    @cached_property
+    def _stencil(self) -> Array:
+        mean, run = self._mean, self.part.run
+        room = min([abs(mean - centre) + width for centre, width in self.part.input_marks], default=ONE)
+        step = self._share * min(room, run.finest)
+        return np.array([mean, mean - step, mean + step])
+
+    @cached_property
+    def windows(self) -> list[Window]:
+        """Where the observation may fall."""
+        part = self.part
+        assert part.band is not None
+        if part.constant is not None:
+            return [Window.of(*part.band(part.constant))]
+        assert part.level is not None
+        (low, high), mean = part.level.variable.span, self._mean
+        inputs = [(*window[:2], ONE) for window in part.level.variable.windows]
+        if part.moves:
+            law, margin = part.region.input, self._margin
+            inputs = [(w.low, w.high, w.size / (w.high - w.low) if margin else SHARE) for w in law.around(mean, margin)]
+            inputs += [(mean + kink - margin / 4, mean + kink + margin / 4, Decimal(2)) for kink in law.kinks]
+        found = []
+        for start, stop, share in inputs:
+            if start <= high and stop >= low:
+                for ranges in part.level.track().ranges(max(start, low), min(stop, high)):
+                    least, greatest = min(pair[0] for pair in ranges), max(pair[1] for pair in ranges)
+                    # Between the guides of a variable that enters in a curved way, the output may overshoot them.
+                    beyond = (greatest - least) * (len(ranges) > 2)
+                    ranges += [(least, greatest), (least - beyond, greatest + beyond)]
+                    found += [Window.of(part.band(a)[0], part.band(b)[1], share) for a, b in set(ranges)]
+        return found
+
+
+def moments(slices: list[Slice], _: Decimal, count: int = 3) -> Array:
+    """The probability, the mean and the second moment at one m, or the first `count` of them."""
+    total = np.full(count, ZERO)
+    for found in slices:
+        value = found.part.constant
+        total += found.totals[1:] if value is None else found.totals[1] * np.array([ONE, value, value**2][:count])
+    return total

@@ -1,0 +1,64 @@
+"""What is to be integrated, in exact terms, and the symmetries that shorten the work."""
+
+from dataclasses import dataclass, replace
+from decimal import Decimal
+
+import sympy as sp
+
+from symglm.algebra.functions import z
+from symglm.analysis.lowering import Branch
+from symglm.methods.mpmath.arithmetic import ONE, ZERO
+from symglm.methods.mpmath.entropies import Counts, Entropies, Noisy
+from symglm.methods.mpmath.noiseless import Noiseless
+from symglm.methods.mpmath.panels import Array
+from symglm.methods.mpmath.run import Run
+from symglm.methods.mpmath.scene import Scene
+from symglm.methods.mpmath.terms import Sight
+from symglm.symbolic.expansion import affine
+from symglm.symbolic.symbols import Delta, v
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Branches whose input has variance q + v. `sharpness` is about 1 + E X²/noise."""
+
+    branches: tuple[Branch, ...]
+    q: sp.Expr
+    v: sp.Expr
+    noise: sp.Expr = sp.S.Zero
+    sight: Sight = Sight.MOMENTS
+    sharpness: Decimal = ONE
+
+    def scene(self, run: Run, scored: bool = False) -> Scene:
+        q, spread, noise = map(run.numbers.number, (self.q, self.v, self.noise))
+        run.constants |= {v: spread, Delta: noise}
+        run.finest = min((q + spread).sqrt() or ONE, ONE) / self.sharpness.sqrt()
+        margin = run.reach * noise.sqrt()
+
+        def band(value: Decimal) -> tuple[Decimal, Decimal]:
+            if self.sight is not Sight.COUNTS:
+                return value - margin, value + margin
+            # The root of a count has width 1/2, but a small rate has a longer upper tail than that.
+            root, half = abs(value).sqrt(), run.reach / 2
+            width = half * (1 + half / (2 * root + 2 * half))
+            return max(root - width, ZERO) ** 2, (root + width) ** 2
+
+        return Scene(self.branches, q, self.sight, None if self.sight.is_blind else band, scored, run)
+
+    def entropies(self, scene: Scene, scales: Array) -> Entropies:
+        if self.sight is Sight.EXACT:
+            return Noiseless(scene, scales)
+        return Counts(scene, scales) if self.sight is Sight.COUNTS else Noisy(scene, scales)
+
+    @property
+    def only_shifts(self) -> bool:
+        """Whether the output is a·z plus something independent of z. Then every m gives the same numbers."""
+        lines = [None if branch.weight.has(z) else affine(branch.formula, z) for branch in self.branches]
+        slopes = {line[1] if line else z for line in lines}
+        return self.sight is not Sight.COUNTS and len(slopes) == 1 and not slopes.pop().free_symbols
+
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether changing the sign of z visibly leaves the output alone, or only changes its sign."""
+        images = [replace(b, weight=b.weight.subs(z, -z), formula=b.formula.subs(z, -z)) for b in self.branches]
+        return any({replace(b, formula=side * b.formula) for b in images} == set(self.branches) for side in (1, -1))

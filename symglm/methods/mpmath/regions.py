@@ -1,0 +1,235 @@
+"""Cuts a channel into regions on which it is analytic, each with its variables in the order of integration."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from functools import lru_cache
+from itertools import pairwise
+
+import sympy as sp
+
+from symglm.algebra.core import ANALYTIC, SWITCHES
+from symglm.algebra.functions import z
+from symglm.algebra.settling import replaced
+from symglm.analysis.laws import Shape
+from symglm.analysis.lowering import Branch, shift_of
+from symglm.errors import NoProofError
+from symglm.methods.mpmath.arithmetic import ZERO, power_of_ten
+from symglm.methods.mpmath.landmarks import Survey, tests_of
+from symglm.methods.mpmath.panels import Window
+from symglm.methods.mpmath.programs import Clip
+from symglm.methods.mpmath.run import Run
+from symglm.methods.mpmath.supports import Support, support
+from symglm.symbolic.cells import Cell, Cutter
+from symglm.symbolic.gaussian import integrate
+from symglm.symbolic.symbols import Normal, m, v
+
+
+@dataclass(frozen=True)
+class Variable:
+    """It runs from `low` to `high`, formulas in the variables before it, and always stays within `span`.
+
+    Its mass lies in the `windows`, which are measured from `origin`. Those of z depend on m, so it has none here.
+    """
+
+    name: sp.Symbol
+    low: sp.Expr
+    high: sp.Expr
+    span: tuple[Decimal, Decimal]
+    origin: sp.Expr = sp.S.Zero
+    windows: tuple[Window, ...] = ()
+
+    def at(self, share: sp.Rational) -> sp.Expr:
+        """The point that is this far through its mass, as a formula in the variables before it."""
+        low, high = min(window.low for window in self.windows), max(window.high for window in self.windows)
+        return Clip(self.origin + exactly(low) + share * exactly(high - low), self.low, self.high)
+
+
+@dataclass(frozen=True)
+class Input:
+    """The law of z given m. With a variable added to it, that variable has mass in `windows`, and these `kinks`."""
+
+    density: sp.Expr
+    windows: tuple[Window, ...] = ()
+    kinks: tuple[Decimal, ...] = (ZERO,)
+
+    def around(self, mean: Decimal, margin: Decimal) -> list[Window]:
+        """Where z has mass, if the Gaussian reaches as far as `margin`."""
+        found = [Window.of(mean + kink - margin, mean + kink + margin) for kink in self.kinks]
+        return found + [Window(mean + w.low - margin, mean + w.high + margin, w.size + margin) for w in self.windows]
+
+
+GAUSSIAN = Input(Normal(z, m, v))
+
+
+@dataclass(frozen=True)
+class Region:
+    """A cell of the derivation. `weight` holds the densities of all the variables but z."""
+
+    weight: sp.Expr
+    value: sp.Expr
+    variables: tuple[Variable, ...]
+    input: Input = GAUSSIAN
+
+    @property
+    def moves(self) -> bool:
+        return bool(self.variables and self.variables[0].name == z)
+
+
+def exactly(number: Decimal) -> sp.Rational:
+    return sp.Rational(*number.as_integer_ratio())
+
+
+@lru_cache(maxsize=1024)
+def _cells(branch: Branch, moves: bool) -> list[Cell]:
+    """As `derive` cuts them. What it cannot cut is left whole."""
+    cutter = Cutter()
+    whole = cutter.whole(branch) if moves else cutter.whole(branch, None)
+    functions = sp.Tuple(whole.weight, whole.value).atoms(sp.Function)
+    switches = [node for node in functions if isinstance(node, SWITCHES)]
+    decidable = all(isinstance(node, ANALYTIC + SWITCHES) for switch in switches for node in switch.atoms(sp.Function))
+    if switches and decidable:
+        with suppress(NoProofError):
+            return cutter.cut(whole)
+    return [whole]
+
+
+@lru_cache(maxsize=1024)
+def _shifts(branch: Branch) -> tuple[Branch, tuple[tuple[sp.Symbol, Shape, sp.Expr], ...]]:
+    """The branch without the variables that are only added to z, and those with their factors."""
+    formula, left, shifts = branch.formula, dict(branch.variables), []
+    for name in [] if branch.weight.has(z) else list(left):
+        if (factor := shift_of(formula, name, set(left) - {name})) is not None:
+            formula = formula.xreplace({name: sp.S.Zero})
+            shape = left.pop(name)
+            shifts += [(name, shape, factor)] * (factor != 0)
+    return Branch(branch.weight, formula, tuple(left.items())), tuple(shifts)
+
+
+def _settled(formula: sp.Basic, variable: sp.Symbol, point: Decimal, run: Run) -> sp.Basic:
+    """The formula with each switch in `variable` alone replaced by the case that holds at `point`."""
+
+    def at_point(part: sp.Basic) -> Decimal:
+        return run.function(part, variable)(point)
+
+    for node in sp.preorder_traversal(formula):
+        if not (isinstance(node, SWITCHES) and node.free_symbols == {variable}):
+            continue
+        if isinstance(node, sp.Piecewise):
+            case = next((value for value, condition in node.args if at_point(condition)), sp.nan)
+        elif isinstance(node, sp.Max | sp.Min):
+            case = (max if isinstance(node, sp.Max) else min)(node.args, key=at_point)
+        elif isinstance(node, sp.Abs):
+            case = node.args[0] if at_point(node.args[0]) > 0 else -node.args[0]
+        else:
+            case = exactly(at_point(node))
+        return _settled(replaced(formula, {node: case}, variable), variable, point, run)
+    return formula
+
+
+class Regions:
+    """Finds the regions in which z stays within `extent` of 0, and a variable's tails are not `negligible`."""
+
+    def __init__(self, run: Run, extent: Decimal, negligible: Decimal) -> None:
+        self.run, self.extent = run, extent
+        self.support = lru_cache(maxsize=None)(lambda shape: support(shape, run, negligible))
+
+    def of(self, branch: Branch) -> Iterator[Region]:
+        moves = sp.Tuple(branch.weight, branch.formula).has(z)
+        branch, shifts = _shifts(branch)
+        if len(shifts) == 1 and self.run.constants[v] and (law := self._blurred(*shifts[0])):
+            span = min(w.low for w in law.windows) - self.extent, max(w.high for w in law.windows) + self.extent
+            yield from (replace(region, input=law) for region in self._analytic(branch, span))
+            return
+        chains = [Region(sp.S.One, z, (Variable(z, -sp.oo, sp.oo, (-self.extent, self.extent)),))]
+        for shift in shifts:
+            chains = [longer for chain in chains for longer in self._added(chain, *shift)]
+        for chain in chains:
+            for region in self._analytic(branch, chain.variables[-1].span if moves else None):
+                yield self._joined(chain, region) if shifts else region
+
+    def _analytic(self, branch: Branch, z_span: tuple[Decimal, Decimal] | None) -> Iterator[Region]:
+        number, supports = self.run.numbers.number, {name: self.support(shape) for name, shape in branch.variables}
+        plain = tuple((name, replace(shape, normalized=True)) for name, shape in branch.variables)
+        scale = sp.Mul(*(1 / exactly(found.total) for found in supports.values()))
+        for cell in _cells(replace(branch, variables=plain), z_span is not None):
+            variables = []
+            for name, low, high in cell.limits:
+                found: Support | None = supports.get(name)
+                span = found.ends if found else z_span
+                assert span is not None
+                start = span[0] if low.free_symbols else max(span[0], number(low))
+                stop = span[1] if high.free_symbols else min(span[1], number(high))
+                variables.append(Variable(name, low, high, (start, stop), windows=found.windows if found else ()))
+            if all(variable.span[0] < variable.span[1] for variable in variables):
+                yield from self._cut_by_samples(Region(scale * cell.weight, cell.value, tuple(variables)))
+
+    def _cut_by_samples(self, region: Region) -> Iterator[Region]:
+        """Cut at the switches in the first variable that remain: endless ones, or those of unusual functions."""
+        both = sp.Tuple(region.weight, region.value)
+        if not (region.variables and both.has(*SWITCHES)):
+            yield region
+            return
+        first, *others = region.variables
+        survey = Survey(lambda test: self.run.function(test, first.name), first.name, *first.span, self.run.numbers)
+        tests = [test for node in sp.preorder_traversal(both) for test in tests_of(node)]
+        short = self.run.numbers.context.copy()
+        short.prec -= 6  # Round breakpoints stay round, and those that two tests share are found once.
+        points = {
+            short.plus(zero) for test in tests if test.free_symbols == {first.name} for zero in survey.zeros(test)
+        }
+        ends = [first.span[0], *sorted(point for point in points if first.span[0] < point < first.span[1])]
+        for low, high in pairwise([*ends, first.span[1]]):
+            weight, value = _settled(both, first.name, low + (high - low) * power_of_ten(-2) * 43, self.run)
+            limits = (
+                first.low if low == ends[0] else exactly(low),
+                first.high if high == first.span[1] else exactly(high),
+            )
+            if weight != 0:
+                yield Region(
+                    weight, value, (Variable(first.name, *limits, (low, high), windows=first.windows), *others)
+                )
+
+    def _blurred(self, name: sp.Symbol, shape: Shape, factor: sp.Expr) -> Input | None:
+        """The law of z with one variable added, if a rule gives it."""
+        number, total, kinks = self.run.numbers.number, sp.S.Zero, {ZERO}
+        for part in self._analytic(Branch(sp.S.One, name, ((name, shape),)), None):
+            (added,) = part.variables
+            if (
+                closed := integrate(Normal(z, m + factor * name, v) * part.weight, name, added.low, added.high)
+            ) is None:
+                return None
+            total += closed
+            kinks |= {number(factor * end) for end in (added.low, added.high) if end.is_finite}
+        return Input(total, tuple(w.scaled(number(factor)) for w in self.support(shape).windows), tuple(sorted(kinks)))
+
+    def _added(self, chain: Region, name: sp.Symbol, shape: Shape, factor: sp.Expr) -> Iterator[Region]:
+        """Change from a variable to its sum with those before it, on which alone the output then depends."""
+        size, last = self.run.numbers.number(factor), chain.variables[-1]
+        for part in self._analytic(Branch(sp.S.One, name, ((name, shape),)), None):
+            (added,) = part.variables
+            low, high = (last.name + factor * end for end in (added.low, added.high)[:: 1 if size > 0 else -1])
+            windows = tuple(window.scaled(size) for window in added.windows)
+            start, stop = sorted(size * end for end in added.span)
+            total = Variable(
+                name, _plain(low), _plain(high), (last.span[0] + start, last.span[1] + stop), last.name, windows
+            )
+            weight = part.weight.xreplace({name: (name - last.name) / factor}) / abs(factor)
+            yield Region(chain.weight * weight, name, (*chain.variables, total))
+
+    @staticmethod
+    def _joined(chain: Region, region: Region) -> Region:
+        """The region of a branch whose z is the last sum of the chain."""
+        (*before, total), (piece, *others) = chain.variables, region.variables
+        names = {z: total.name}
+        low, high = (Clip(end, piece.low, piece.high) for end in (total.low, total.high))
+        inner: Sequence[Variable] = [
+            replace(other, low=other.low.xreplace(names), high=other.high.xreplace(names)) for other in others
+        ]
+        variables = (*before, replace(total, low=low, high=high, span=piece.span), *inner)
+        return Region(chain.weight * region.weight.xreplace(names), region.value.xreplace(names), variables)
+
+
+def _plain(limit: sp.Expr) -> sp.Expr:
+    return sp.oo if limit.has(sp.oo) else -sp.oo if limit.has(-sp.oo) else limit

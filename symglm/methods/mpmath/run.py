@@ -1,0 +1,87 @@
+"""One pass over an integral: its accuracy, its arithmetic, and the adaptive quadrature at that accuracy."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from symglm.errors import AccuracyError
+from symglm.methods.mpmath.arithmetic import ONE, ZERO, arithmetic, power_of_ten
+from symglm.methods.mpmath.panels import Array, Panel, rule
+from symglm.methods.mpmath.programs import Program, program
+from symglm.runtime import checkpoint
+
+_MOST_SPLITS = 3000
+_CACHE_BYTES = 200_000_000
+
+Estimate = Callable[[Panel], tuple[Decimal, Callable[[], Any]]]
+"""A panel's likely error, and how to get its share of the integral if that will do."""
+
+
+class UnsettledError(AccuracyError):
+    """An integral did not converge. The cause may be rounding, which more places would cure."""
+
+
+class Run:
+    """Aims at an absolute error of 10^(−digits). `unresolved` adds up the errors that no splitting could remove."""
+
+    def __init__(self, digits: int, places: int) -> None:
+        self.digits, self.goal, self.numbers = digits, power_of_ten(-digits), arithmetic(places)
+        self.rule = rule(min(8 + 4 * digits // 5, 120 + digits // 4), self.numbers)
+        self.reach = Decimal(f"{math.sqrt(4.6 * digits + 4):.2f}")
+        self.constants: dict[sp.Symbol, Decimal] = {}
+        self.finest = ONE
+        """About the least change in z that the observation can show."""
+        self.unresolved = ZERO
+        entries = _CACHE_BYTES // (3 * self.rule.order * (110 + places // 2))
+        self.cached: Any = lru_cache(maxsize=entries)(lambda function, *arguments: function(*arguments))
+        self.nodes = lru_cache(maxsize=4096)(self.rule.on)
+        self._split = lru_cache(maxsize=4096)(Panel.split)
+
+    def program(
+        self,
+        formulas: Sequence[sp.Expr],
+        *stages: tuple[sp.Symbol, ...],
+        given: Mapping[sp.Symbol, Decimal] | None = None,
+    ) -> Program:
+        return program(formulas, stages, self.numbers, {**self.constants, **(given or {})})
+
+    def function(self, formula: sp.Expr, variable: sp.Symbol) -> Callable[[Any], Any]:
+        evaluate = self.program([formula], (variable,))
+        return lambda point: evaluate(point)[0]
+
+    def summed(self, panels: Iterable[Panel], estimate: Estimate, tolerance: Decimal, total: Any) -> Any:
+        """`total` plus the share of each panel, which is split until its error is within `tolerance`."""
+        pending, splits = list(panels), 0
+        most = _MOST_SPLITS + 10 * len(pending) + 10 * self.digits
+        while pending:
+            error, share = estimate(panel := pending.pop())
+            if not error <= tolerance:
+                if not error.is_finite() or (splits := splits + 1) > most:
+                    raise UnsettledError(f"An integral does not converge near {float(panel.low):.6g}.")
+                if panel.high - panel.low > 1000 * self.numbers.resolution * abs(panel.low):
+                    pending += self._split(panel)
+                    continue
+                self.unresolved += 100 * error * self.goal / tolerance
+            total = total + share()
+        return total
+
+    def integral(self, panels: Iterable[Panel], integrand: Callable[[Array, Array], Any], tolerance: Decimal) -> Any:
+        """The integrals of the lines of `integrand`, which is given the nodes and their weights."""
+
+        def estimate(panel: Panel) -> tuple[Decimal, Callable[[], Array]]:
+            checkpoint()
+            nodes, weights = self.nodes(panel)
+            lines = np.array(integrand(nodes, weights)) * weights
+            error = sum(self.beyond_rounding(self.rule.error_of_sum(line, panel), abs(line).sum()) for line in lines)
+            return Decimal(error), lambda: lines.sum(axis=1)
+
+        return self.summed(panels, estimate, tolerance, ZERO)
+
+    def beyond_rounding(self, error: Decimal, size: Decimal) -> Decimal:
+        """Splitting cannot remove rounding, which the comparison of two runs measures instead."""
+        return ZERO if error < 10**4 * self.numbers.resolution * size else error

@@ -1,0 +1,66 @@
+"""Where the density of a continuous variable matters, and its integral."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+
+import numpy as np
+
+from symglm.algebra.functions import x
+from symglm.analysis.laws import Shape
+from symglm.errors import AccuracyError
+from symglm.methods.mpmath.arithmetic import ONE, ZERO, power_of_ten
+from symglm.methods.mpmath.landmarks import Survey
+from symglm.methods.mpmath.panels import Mark, Window, focused, graded, sharpened
+from symglm.methods.mpmath.run import Run
+
+_PROBES_PER_OCTAVE = 3
+_SMALLEST_SCALE = Decimal("1e-20")
+
+
+@dataclass(frozen=True)
+class Support:
+    """The `windows` hold all but a negligible part of the mass, which is `total`."""
+
+    windows: tuple[Window, ...]
+    total: Decimal
+
+    @property
+    def ends(self) -> tuple[Decimal, Decimal]:
+        return min(window.low for window in self.windows), max(window.high for window in self.windows)
+
+
+def support(shape: Shape, run: Run, negligible: Decimal) -> Support:
+    """Probes the density at geometric distances from 0, from its ends and from each of its features."""
+    farthest = power_of_ten(2 * run.digits + 10)
+    low, high = (min(max(run.numbers.number(end), -farthest), farthest) for end in (shape.low, shape.high))
+    density = run.function(shape.density, x)
+    survey = Survey(lambda formula: run.function(formula, x), x, low, high, run.numbers)
+    marks = [] if shape.normalized else survey.marks([shape.density])
+    anchors = {point for point in (ZERO, low, high, *(mark.centre for mark in marks)) if abs(point) < farthest}
+    ratio = Decimal(f"{2 ** (1 / _PROBES_PER_OCTAVE):.3}")
+    steps = _SMALLEST_SCALE * ratio ** np.arange(10 * (farthest / _SMALLEST_SCALE).adjusted(), dtype=object)
+    rays = []
+    for anchor, side in ((anchor, side) for anchor in anchors if low <= anchor <= high for side in (-1, 1)):
+        if len(kept := steps[steps < side * ((high if side > 0 else low) - anchor)]):
+            masses = density(anchor + side * kept) * kept
+            rays.append((anchor, side, np.array([mass if mass.is_finite() else ZERO for mass in masses])))
+    top = max((masses.max() for _, _, masses in rays), default=ZERO)
+    if not top > 0:
+        raise AccuracyError(f"The mpmath method finds no mass in the density {shape.density}.")
+    reaches: dict[tuple[Decimal, int], list[Decimal]] = {}
+    for anchor, side, masses in rays:
+        bulk = int(masses.argmax())
+        moments = masses * (1 + (steps[: len(masses)] / steps[bulk]) ** 2)
+        if len(matter := np.nonzero(moments > negligible * top)[0]):
+            last, stride = matter[-1] + 1, 4 * _PROBES_PER_OCTAVE
+            for rank, place in enumerate([last, *range(bulk + stride, last - stride, stride)]):
+                end = min(max(anchor + side * steps[min(place, len(steps) - 1)], low), high)
+                reaches.setdefault((anchor, rank), [anchor]).append(end)
+    windows = tuple(sorted({Window.of(min(ends), max(ends), ONE) for ends in reaches.values()}))
+    if shape.normalized:
+        return Support(windows, ONE)
+    marks += [Mark(anchor, ZERO) for anchor in anchors]
+    panels = graded(*Support(windows, ONE).ends, marks)
+    panels = list(focused(sharpened(panels, survey.singular_points([shape.density])), windows))
+    (total,) = run.integral(panels, lambda nodes, _: [density(nodes) + 0 * nodes], negligible.max(run.goal**2) * top)
+    return Support(windows, total)

@@ -1,0 +1,140 @@
+"""How the output depends on one variable: its monotone arms, and where a given y may come from."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from decimal import Decimal
+from functools import cached_property
+from itertools import combinations, pairwise
+
+import numpy as np
+import sympy as sp
+
+from symglm.errors import InputError
+from symglm.methods.mpmath.arithmetic import ZERO
+from symglm.methods.mpmath.landmarks import Function, Survey, samples, slope_of, solve
+from symglm.methods.mpmath.panels import SHARE, Mark, Panel, Window, focused, graded, sharpened
+from symglm.methods.mpmath.regions import Variable
+from symglm.methods.mpmath.run import Run
+
+Band = Callable[[Decimal], tuple[Decimal, Decimal]]
+"""The observations that an output may give, and also the outputs that may give an observation."""
+
+
+class Arm:
+    """A function on an interval on which it is monotone."""
+
+    def __init__(self, function: Function, low: Decimal, high: Decimal, resolution: Decimal) -> None:
+        self._function, self.low, self.high, self._resolution = function, low, high, resolution
+        self.at_ends = self.at(low), self.at(high)
+        self.least, self.greatest = sorted(self.at_ends)
+
+    def at(self, point: Decimal) -> Decimal:
+        """The value; at a singular end, the value just inside."""
+        if not (value := self._function(point)).is_finite():
+            step = self._resolution * (abs(point) or self.high - self.low) * 100
+            value = self._function(point + step if 2 * point < self.low + self.high else point - step)
+        if not value.is_finite():
+            raise InputError(f"The formula is not a real number near {float(point):.6g}.")
+        return value
+
+    @cached_property
+    def _table(self) -> list[tuple[Decimal, Decimal]]:
+        points = samples(self.low, self.high, 16)
+        inner = zip(np.broadcast_to(self._function(points), points.shape), points, strict=True)
+        table = [(self.at_ends[0], self.low), *(pair for pair in inner if pair[0].is_finite())]
+        table.append((self.at_ends[1], self.high))
+        return table if self.at_ends[0] <= self.at_ends[1] else table[::-1]
+
+    def inverse(self, value: Decimal, enough: Decimal) -> Decimal:
+        """Where the function is within `enough` of a value strictly inside its range."""
+        place = bisect_left(self._table, value, 1, len(self._table) - 1, key=lambda pair: pair[0])
+        (below, start), (above, stop) = self._table[place - 1 : place + 1]
+        if above == value:
+            return stop
+        enough = max(enough, self._resolution * abs(value) / 100)
+        return solve(lambda t: self._function(t) - value, (start, stop), (below - value, above - value), enough)
+
+
+class Track:
+    """The `guides` along one variable, with the earlier ones `given`. The `others` only add features."""
+
+    def __init__(
+        self,
+        variable: Variable,
+        guides: Sequence[sp.Expr],
+        others: Sequence[sp.Expr],
+        given: Mapping[sp.Symbol, Decimal],
+        run: Run,
+    ) -> None:
+        name, (low, high) = variable.name, variable.span
+
+        def compiled(formula: sp.Expr) -> Function:
+            evaluate = run.program([formula], (name,), given=given)
+            return lambda point: evaluate(point)[0]
+
+        self._compiled, self._name, self._guides = compiled, name, guides
+        survey = Survey(compiled, name, low, high, run.numbers)
+        turns = [turn for guide in guides for turn in survey.turns(guide)]
+        turns += [
+            zero
+            for first, second in combinations(guides[:: len(guides) - 1 or 1], 2)
+            for zero in survey.zeros(first - second)
+        ]
+        self.marks = [*survey.marks([*guides, *others]), *(Mark(turn, ZERO) for turn in turns)]
+        self.ends = [low]
+        for point in sorted({mark.centre for mark in self.marks if mark.width == 0}):
+            if min(point - self.ends[-1], high - point) > 10**4 * run.numbers.resolution * abs(point):
+                self.ends.append(point)
+        self.ends.append(high)
+        smooth = [mark for mark in self.marks if mark.width]
+        panels = graded(low, high, [*smooth, *(Mark(end, ZERO) for end in self.ends)])
+        self.panels = sharpened(panels, survey.singular_points([*guides, *others]))
+        functions = [compiled(guide) for guide in guides]
+        self.arms = [[Arm(f, *ends, run.numbers.resolution) for f in functions] for ends in pairwise(self.ends)]
+
+    @cached_property
+    def slope(self) -> Function:
+        return self._compiled(slope_of(self._guides[0], self._name))
+
+    def ranges(self, low: Decimal, high: Decimal) -> Iterator[list[tuple[Decimal, Decimal]]]:
+        """For each arm that meets the interval, the range there of each guide."""
+        first = max(bisect_left(self.ends, low) - 1, 0)
+        for arms in self.arms[first : max(bisect_left(self.ends, high), first + 1)]:
+            values = [
+                [arm.at(low) if low > arm.low else arm.at_ends[0], arm.at(high) if high < arm.high else arm.at_ends[1]]
+                for arm in arms
+            ]
+            yield [(min(pair), max(pair)) for pair in values]
+
+    def output_marks(self, limits: tuple[Decimal, Decimal]) -> Iterator[Mark]:
+        """Where the density of the output has features. An end short of its limit has one if the output saturates."""
+        for arm in (arm for arms in self.arms for arm in arms):
+            for end, value, other in ((arm.low, arm.at_ends[0], arm.high), (arm.high, arm.at_ends[1], arm.low)):
+                is_cut_off = end in (self.ends[0], self.ends[-1]) and end not in limits
+                if not is_cut_off or 1000 * abs(arm.at(end + (other - end) / 10) - value) <= arm.greatest - arm.least:
+                    yield Mark(value, ZERO)
+            for centre, width in self.marks:
+                if width and arm.low < centre < arm.high:
+                    step = min(width, arm.high - centre).scaleb(-9)
+                    yield Mark(value := arm.at(centre), abs(arm.at(centre + step) - value).scaleb(9))
+
+    def mesh(self, band: tuple[Decimal, Decimal]) -> list[Panel]:
+        """Panels on which no guide crosses the band of outputs unseen. A single guide must be in that band."""
+        windows, width = [], band[1] - band[0]
+        for arms in self.arms:
+            if len(arms) == 1 and (arms[0].greatest < band[0] or arms[0].least > band[1]):
+                continue
+            if len(arms) > 1:
+                windows.append(Window.of(arms[0].low, arms[0].high, Decimal(2)))
+            for arm in arms:
+                if arm.greatest < band[0] or arm.least > band[1]:
+                    continue
+                rising = arm.at_ends[0] <= arm.at_ends[1]
+                ends = [arm.low, arm.high] if rising else [arm.high, arm.low]
+                for side, value in enumerate(band):
+                    if arm.least < value < arm.greatest:
+                        ends[side] = arm.inverse(value, width / 100) if width or not side else ends[0]
+                crossed = min(arm.greatest, band[1]) - max(arm.least, band[0])
+                share = SHARE * width / crossed if crossed else Decimal(2)
+                windows.append(Window.of(min(ends), max(ends), share))
+        return list(focused(self.panels, windows))

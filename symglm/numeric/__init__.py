@@ -1,1 +1,0 @@
-"""Values, and the three methods that compute them."""

@@ -1,0 +1,1 @@
+"""Reduces each kind of channel to plain means and to integrals over the plane."""

@@ -1,0 +1,106 @@
+"""Integrates over a scene with a sharp axis, where each point meets each curve at most once."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from flint import arb, ctx
+
+from symglm.errors import NoProofError
+from symglm.formula.compiler import POINTS
+from symglm.formula.intervals import Interval
+from symglm.proof.plane.arms import arm_near, parameter_at
+from symglm.proof.plane.bands import Strip
+from symglm.proof.plane.regions import LINE, range_of_m
+from symglm.proof.plane.scene import Axis, Goals, Scene, Tally
+from symglm.proof.plane.sheet import Sheet
+from symglm.proof.plane.strips import integrate_strip, places_for
+from symglm.runtime import checkpoint
+
+_MOST_STRIPS = 20_000
+_NARROW_BITS = 40
+_UNRESOLVED = "The pieces of the output cannot be told apart at this precision."
+
+
+def _ends(sheet: Sheet, axis: int) -> list[Interval]:
+    coordinate = sheet.evaluator(sheet.coordinates[axis], POINTS)
+    ends = [Interval.around(coordinate(end)) for end in sheet.box[0]]
+    if not all(end.is_bounded for end in ends):
+        raise NoProofError(_UNRESOLVED)
+    return sorted(ends, key=lambda end: end.low)
+
+
+def _merged(cuts: Sequence[Interval]) -> list[Interval]:
+    """Disjoint cuts, far enough apart for the working precision to resolve the slabs between them."""
+    merged: list[Interval] = []
+    for cut in sorted(cuts, key=lambda cut: cut.low):
+        if merged and not cut.low - merged[-1].high > abs(cut.low) * arb(2) ** (_NARROW_BITS + 4 - ctx.prec):
+            merged[-1] = merged[-1].hull(cut)
+        else:
+            merged.append(cut)
+    return merged
+
+
+def _check_thin(sheet: Sheet, axis: int, cut: Interval, gap: arb) -> None:
+    """Prove that the values of θ whose coordinate falls in the cut span at most 2·gap."""
+    (low, high), coordinate = sheet.box[0], sheet.evaluator(sheet.coordinates[axis], POINTS)
+    theta = parameter_at(sheet, axis, cut.low, low, high, arb(0))
+    direction = 1 if coordinate(high) > coordinate(low) else -1 if coordinate(high) < coordinate(low) else 0
+    for side in (-1, 1):
+        point = theta + side * gap
+        beyond_end = point < low if side < 0 else point > high
+        beyond_cut = coordinate(point) > cut.high if side == direction else coordinate(point) < cut.low
+        if not (beyond_end or (direction and low < point < high and beyond_cut)):
+            raise NoProofError(_UNRESOLVED)
+
+
+def integrate_sharp(scene: Scene, goals: Goals, sheets: Sequence[Sheet], gap: arb, tally: Tally) -> arb:
+    """Add the three integrals; the sharp coordinate is strictly monotone on each sheet.
+
+    Returns a bound on the total length of θ that was left out between the slabs; it is about `gap`.
+    """
+    base = scene.axes.index(Axis.SHARP)
+    ends = {sheet: _ends(sheet, base) for sheet in sheets}
+    cuts = _merged([end for pair in ends.values() for end in pair])
+    crossings = [
+        (sheet, cut)
+        for cut in cuts
+        for sheet, (low, high) in ends.items()
+        if low.low <= cut.high and cut.low <= high.high
+    ]
+    # Where only one curve lies over the output, the integrands vanish, so nothing is lost there.
+    fewest = 1 + base
+    crossings = [(sheet, cut) for sheet, cut in crossings if sum(other is cut for _, other in crossings) >= fewest]
+    half_gap = (gap / (2 * len(crossings) + 1)).lower()
+    for sheet, cut in crossings:
+        if cut.low < cut.high:
+            _check_thin(sheet, base, cut, half_gap)
+    pending = []
+    for left, right in pairwise(cuts):
+        over = [sheet for sheet, (low, high) in ends.items() if low.high <= left.high and right.low <= high.low]
+        if len(over) >= fewest:
+            pending.append((left.high, right.low, over))
+    share = goals.shared_by(200 + len(pending))
+    for done in range(_MOST_STRIPS):
+        if not pending:
+            return gap
+        checkpoint(f"integrating: {done} strips done, {len(pending)} waiting")
+        low, high, over = pending.pop()
+        if not _as_strip(Strip(scene, base, (low + high) / 2, (high - low) / 2), share, over, tally):
+            middle = ((low + high) / 2).mid()
+            if not low < middle < high:
+                raise NoProofError(_UNRESOLVED)
+            pending += [(low, middle, over), (middle, high, over)]
+    raise NoProofError("The output has too much fine structure.")
+
+
+def _as_strip(strip: Strip, goals: Goals, sheets: Sequence[Sheet], tally: Tally) -> bool:
+    if not strip.half > strip.centre.rad() * 2**_NARROW_BITS or not strip.half > 1e-85:
+        raise NoProofError(_UNRESOLVED)
+    arms = []
+    for sheet in sheets:
+        theta = parameter_at(sheet, strip.base, strip.centre, *sheet.box[0], strip.half / 1000)
+        arm = arm_near(sheet, strip.base, theta, strip.centre, strip.needed, places_for(goals))
+        if arm is None or not abs(arm.theta.centre - strip.centre) < strip.half:
+            return False
+        arms.append(arm)
+    return integrate_strip(strip, goals, arms, LINE, range_of_m(strip.scene) if strip.base == 1 else LINE, tally)

@@ -1,0 +1,154 @@
+"""A number with its radius and its grade."""
+
+import math
+from dataclasses import dataclass, replace
+from decimal import ROUND_CEILING, Context, Decimal
+from fractions import Fraction
+from typing import Any, Literal
+
+import mpmath
+from flint import arb
+from mpmath.libmp import from_man_exp, from_rational, round_ceiling, to_rational
+
+from symglm.algebra.order import compare
+from symglm.formula.parser import as_formula, as_number
+from symglm.formula.precision import from_fraction, to_fraction, widened
+
+Grade = Literal["certified", "estimated"]
+
+_GUARD_DIGITS = 2
+# Ball arithmetic reaches exponents whose decimal form would fill the memory.
+_SMALLEST = arb(2) ** -100_000
+
+
+def _exactly(number: mpmath.mpf) -> Fraction:
+    return Fraction(*map(int, to_rational(number._mpf_)))
+
+
+def _rounded_up(number: Fraction) -> mpmath.mpf:
+    return mpmath.mp.make_mpf(from_rational(number.numerator, number.denominator, 32, round_ceiling))
+
+
+def _decimal(number: Fraction, context: Context) -> Decimal:
+    return context.divide(Decimal(number.numerator), Decimal(number.denominator))
+
+
+def _text(number: Decimal) -> str:
+    return "0" if not number else format(number, "f" if -5 <= number.adjusted() < 16 else "e").replace("e+", "e")
+
+
+def allowed_radius(size: Any, digits: int) -> Any:
+    """The radius that `digits` digits allow around a number of this size, a Fraction or a float."""
+    unit = Fraction(1, 10**digits)
+    return unit * max(abs(size), unit)
+
+
+@dataclass(frozen=True, repr=False)
+class Value:
+    """A real number within `radius` of `mid`: provably if `grade` is "certified", else by estimate.
+
+    `reason` says why a value that was asked to be certified is not. `closed_form` is set if it is known.
+    """
+
+    mid: mpmath.mpf
+    radius: mpmath.mpf
+    grade: Grade
+    digits: int = 15
+    closed_form: str | None = None
+    reason: str | None = None
+
+    @staticmethod
+    def _from_ball(ball: arb, grade: Grade, digits: int, **notes: str | None) -> "Value":
+        return replace(estimated(ball, digits, **notes), grade=grade)
+
+    @staticmethod
+    def _infinite(sign: int, grade: Grade, digits: int, reason: str | None = None) -> "Value":
+        return Value(sign * mpmath.inf, mpmath.mpf(0), grade, digits, reason=reason)
+
+    def _ball(self) -> arb:
+        if not self._is_finite:
+            return arb.nan()
+        return widened(from_fraction(_exactly(self.mid)), from_fraction(_exactly(self.radius)))
+
+    def _estimated(self, reason: str) -> "Value":
+        return replace(self, grade="estimated", reason=reason)
+
+    @property
+    def _is_finite(self) -> bool:
+        return bool(mpmath.isfinite(self.mid) and mpmath.isfinite(self.radius))
+
+    def __float__(self) -> float:
+        return float(_exactly(self.mid)) if self._is_finite and abs(self.mid) < 1e308 else float(self.mid)
+
+    def contains(self, number: Any) -> bool:
+        """Whether an exact number (text, int, float, Fraction, mpmath or SymPy) or a whole Value lies inside."""
+        if isinstance(number, Value):
+            if not number._is_finite:
+                return bool(mpmath.isinf(self.radius) or (self.mid, self.radius) == (number.mid, number.radius))
+            centre, reach = _exactly(number.mid), _exactly(number.radius)
+            return self.contains(centre - reach) and self.contains(centre + reach)
+        if isinstance(number, float | mpmath.mpf) and not mpmath.isfinite(number):
+            return bool(self.mid == number)
+        point = as_number(number, "The number")
+        if not self._is_finite:
+            return bool(mpmath.isinf(self.radius))
+        mid, radius = _exactly(self.mid), _exactly(self.radius)
+        return compare(as_formula(mid - radius), point) <= 0 <= compare(as_formula(mid + radius), point)
+
+    def _printed(self) -> tuple[Decimal, Decimal]:
+        """The decimal value, and a decimal radius that also covers the rounding of that value."""
+        mid, radius = _exactly(self.mid), _exactly(self.radius)
+        shown = self.digits + _GUARD_DIGITS
+        if radius and mid:
+            ratio = abs(mid) / radius
+            known = (ratio.numerator.bit_length() - ratio.denominator.bit_length()) * math.log10(2)
+            shown = min(shown, math.ceil(known) + _GUARD_DIGITS + 1)
+        value = _decimal(mid, Context(prec=max(shown, 2))) if abs(mid) > radius / 100 else Decimal(0)
+        return value, _decimal(radius + abs(Fraction(value) - mid), Context(prec=2, rounding=ROUND_CEILING))
+
+    @property
+    def _is_accurate(self) -> bool:
+        """Whether the value, as printed, has the digits that were asked for."""
+        if not self._is_finite:
+            return bool(self.radius == 0)
+        value, radius = self._printed()
+        return bool(Fraction(radius) <= allowed_radius(Fraction(value), self.digits))
+
+    def to_json(self) -> dict[str, str]:
+        if self._is_finite:
+            value, radius = self._printed()
+            texts = _text(value), f"{radius.normalize(Context()):e}".replace("e+", "e") if radius else "0"
+        else:
+            texts = str(float(self.mid)), "inf" if self.radius else "0"
+        notes = {"closed_form": self.closed_form, "reason": self.reason}
+        return {"value": texts[0], "radius": texts[1], "grade": self.grade} | {k: v for k, v in notes.items() if v}
+
+    def __str__(self) -> str:
+        fields = self.to_json()
+        radius = "" if fields["radius"] == "0" else f" ± {fields['radius']}"
+        return f"{fields['value']}{radius} ({self.grade}{f': {self.reason}' if self.reason else ''})"
+
+    def __repr__(self) -> str:
+        return f"<Value {self}>"
+
+    def __format__(self, specification: str) -> str:
+        if not specification:
+            return str(self)
+        return format(self._printed()[0] if self._is_finite else float(self), specification)
+
+
+def infinite_side(ball: arb) -> int:
+    """+1 or −1 if the ball is exactly that infinity, else 0."""
+    return (ball == arb.pos_inf()) - (ball == arb.neg_inf())
+
+
+def estimated(ball: arb, digits: int, **notes: str | None) -> Value:
+    if side := infinite_side(ball):
+        return Value(side * mpmath.inf, mpmath.mpf(0), "estimated", digits, reason=notes.get("reason"))
+    if not ball.is_finite():
+        return Value(mpmath.mpf(0), mpmath.inf, "estimated", digits, **notes)
+    if not ball.is_zero() and abs(ball) < _SMALLEST:
+        ball = arb(0, _SMALLEST)
+    mid = mpmath.mp.make_mpf(from_man_exp(*map(int, ball.mid().man_exp())))
+    radius = ball.rad() if ball.is_exact() else max(ball.rad(), _SMALLEST)
+    return Value(mid, _rounded_up(to_fraction(radius)), "estimated", digits, **notes)
