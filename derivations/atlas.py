@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import symglm as sg
-from symglm.export.latex import PREAMBLE, escaped
+from symglm.files.text import PREAMBLE, escaped
 
 HERE = Path(__file__).resolve().parent
 BUILD = HERE.parent / "build"

@@ -32,7 +32,7 @@ _HOME = {
     "simulate": "finite.simulation",
     "interpolate": "finite.interpolation",
     "plot": "figures.plot",
-    "table": "export.table",
+    "table": "batch.table",
     "check": "batch.check",
 }
 

@@ -8,11 +8,11 @@ from typing import Any
 from symglm import runtime
 from symglm.batch.check import Question, answered, judged
 from symglm.batch.check_report import Check, number_text
-from symglm.batch.numerals import Number
 from symglm.batch.runner import Runner
 from symglm.batch.subject import Subject
 from symglm.batch.verdicts import Claim, Tolerance
 from symglm.errors import InputError, suggestion
+from symglm.files.numerals import Number
 from symglm.formula.parser import as_number
 from symglm.inputs.network import Model
 from symglm.methods.choice import method_named

@@ -1,1 +1,1 @@
-"""The same computation at many points: sweeps, and the checking of tables."""
+"""The same computation at many points: sweeps, reference tables, snapshots, and the checking of tables."""

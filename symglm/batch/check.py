@@ -11,16 +11,16 @@ from typing import Any
 
 from symglm import runtime
 from symglm.algebra.text import as_text
-from symglm.batch.axes import Place
 from symglm.batch.check_report import Check, Entry, correct_digits, number_text
 from symglm.batch.mismatches import Sample, convention
-from symglm.batch.numerals import Number
 from symglm.batch.runner import Record, Runner
 from symglm.batch.subject import Subject
 from symglm.batch.table_file import RADIUS, Row, TableFile
 from symglm.batch.verdicts import Claim, Tolerance, references, scientific
 from symglm.errors import InputError
+from symglm.files.numerals import Number
 from symglm.formula.parser import as_number
+from symglm.inputs.axes import Place
 from symglm.inputs.network import Model, located
 from symglm.methods.choice import as_digits, method_named
 

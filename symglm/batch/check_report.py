@@ -7,10 +7,10 @@ from fractions import Fraction
 from itertools import groupby
 from typing import Any
 
-from symglm.batch.numerals import Number
-from symglm.batch.rows import aligned
 from symglm.batch.runner import Record
 from symglm.batch.verdicts import as_fraction, log10, scientific
+from symglm.files.numerals import Number
+from symglm.files.text import aligned
 
 _WORST, _SHOWN_ROWS = 5, 200
 _VERDICTS = {True: "pass", False: "fail", None: "undecided"}

@@ -8,8 +8,8 @@ from itertools import takewhile
 import numpy as np
 from numpy.polynomial.polynomial import polyfit
 
-from symglm.batch.axes import Place
 from symglm.batch.runner import Record
+from symglm.inputs.axes import Place
 
 STATE = "lone_state"
 """The key under which a row holds the coordinates of its fixed point, if it has no other."""

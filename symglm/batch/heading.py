@@ -4,9 +4,9 @@ import csv
 import re
 from collections.abc import Iterable
 
-from symglm.batch.rows import csv_text
 from symglm.batch.runner import Record
 from symglm.errors import InputError
+from symglm.files.text import csv_text
 
 FORMAT, FORMAT_VERSION = "symglm table", 1
 

@@ -10,9 +10,10 @@ import sympy as sp
 import symglm
 from symglm import runtime
 from symglm.analysis.lowering import lower
-from symglm.batch.rows import Rows, aligned, csv_text
+from symglm.batch.rows import Rows
 from symglm.batch.runner import Record, Runner
 from symglm.errors import AccuracyError, InputError
+from symglm.files.text import aligned, csv_text
 from symglm.inputs.network import Model, located
 from symglm.inputs.snapshots import in_order, is_path, with_snapshot
 from symglm.methods.choice import as_digits, method_named

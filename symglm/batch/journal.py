@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from symglm.batch.files import writing
+from symglm.files.writing import writing
 
 
 class Journal:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from symglm.batch.axes import Place
+from symglm.inputs.axes import Place
 
 _FACTORS = {
     1.0: "{}",

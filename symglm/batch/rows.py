@@ -1,10 +1,7 @@
 """What sweeps and tables share: rows of values, as Python objects, JSON and CSV."""
 
-import csv
-import io
 import json
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, Self
@@ -13,30 +10,14 @@ import numpy as np
 from flint import arb
 from numpy.typing import NDArray
 
-from symglm.batch.axes import described
 from symglm.batch.runner import Record
 from symglm.errors import InputError, suggestion
+from symglm.files.text import aligned
 from symglm.formula.precision import from_fraction, widened, working_precision
+from symglm.inputs.axes import described
 from symglm.proof.value import Value
 
-_NUMBER = re.compile(r"-?([0-9]+\.?[0-9]*(e-?[0-9]+)?|inf)")
 _SHOWN_ROWS = 20
-
-
-def csv_text(lines: Iterable[Iterable[str]]) -> str:
-    """Text that a spreadsheet would run as a formula gets an apostrophe in front, as spreadsheets mark text."""
-
-    def inert(cell: str) -> str:
-        return f"'{cell}" if cell.lstrip().startswith(tuple("=+-@")) and not _NUMBER.fullmatch(cell) else cell
-
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(inert, line) for line in lines)
-    return text.getvalue()
-
-
-def aligned(lines: Sequence[Sequence[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return ["  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip() for line in lines]
 
 
 def is_value(entry: Any) -> bool:

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from symglm import runtime
-from symglm.batch.axes import Place, described
-from symglm.batch.files import save_text
 from symglm.batch.journal import Journal
-from symglm.batch.workers import process_count, workers
 from symglm.errors import AccuracyError, InputError, OutOfTimeError
+from symglm.files.writing import save_text
+from symglm.inputs.axes import Place, described
+from symglm.workers import process_count, workers
 
 Record = dict[str, Any]
 """A row as JSON. It has the key "error" if its point failed."""

@@ -6,10 +6,10 @@ from typing import Any
 
 from symglm.algebra.functions import symbol
 from symglm.algebra.text import as_text
-from symglm.batch.axes import Place
 from symglm.batch.runner import Record
 from symglm.batch.sweep import MODEL_RESULTS
 from symglm.errors import AccuracyError, InputError, suggestion
+from symglm.inputs.axes import Place
 from symglm.inputs.channel import Channel, as_prior
 from symglm.inputs.distribution import Distribution
 from symglm.inputs.network import Model

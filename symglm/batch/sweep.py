@@ -13,13 +13,14 @@ from numpy.typing import NDArray
 
 import symglm
 from symglm import runtime
-from symglm.batch.axes import Place, places, varied
 from symglm.batch.branches import number_branches
-from symglm.batch.files import writable
 from symglm.batch.following import STATE, Guess, rounds
-from symglm.batch.rows import Rows, csv_text
+from symglm.batch.rows import Rows
 from symglm.batch.runner import Record, Runner
 from symglm.errors import AccuracyError, ConvergenceError, InputError
+from symglm.files.text import csv_text
+from symglm.files.writing import writable
+from symglm.inputs.axes import Place, places, varied
 from symglm.inputs.network import Model
 from symglm.inputs.parameters import as_values, check_all_set
 from symglm.methods.choice import as_digits, method_named

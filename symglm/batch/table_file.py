@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from symglm import limits
-from symglm.batch.delimited import read_delimited
 from symglm.batch.heading import is_ours, read_heading
-from symglm.batch.numerals import Number, decimal_marks, read_number
 from symglm.batch.runner import Record
 from symglm.errors import InputError
+from symglm.files.delimited import read_delimited
+from symglm.files.numerals import Number, decimal_marks, read_number
 
 RADIUS = "_radius"
 _SYNONYMS = {"ρ": "rho", "ψ": "psi", "δ": "noise", "delta": "noise", "mi": "mutual_information"}

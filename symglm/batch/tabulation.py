@@ -5,10 +5,10 @@ from decimal import Context, Decimal
 from fractions import Fraction
 
 from symglm import limits
-from symglm.batch.axes import Place, decimal_text
 from symglm.batch.runner import Record
 from symglm.batch.subject import Subject
 from symglm.errors import AccuracyError
+from symglm.inputs.axes import Place, decimal_text
 from symglm.proof.value import allowed_radius
 
 _GUARD_DIGITS = 2

@@ -6,12 +6,12 @@ from fractions import Fraction
 from typing import Any
 
 from symglm import limits
-from symglm.batch.axes import Place
-from symglm.batch.numerals import Number
 from symglm.batch.runner import Record
 from symglm.batch.subject import Subject
 from symglm.errors import AccuracyError, InputError
+from symglm.files.numerals import Number
 from symglm.formula.parser import as_number
+from symglm.inputs.axes import Place
 
 _DEFAULT_RTOL, _DEFAULT_ATOL = Fraction(1, 10**8), Fraction(1, 10**30)
 # No relative tolerance forgives rounding where the true value is zero.

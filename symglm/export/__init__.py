@@ -1,1 +1,1 @@
-"""Derivations and results as text, LaTeX, code and plots."""
+"""Derivations as text and LaTeX."""

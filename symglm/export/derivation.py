@@ -1,7 +1,7 @@
 """`derive`, and the derivation that it returns."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import sympy as sp
@@ -16,30 +16,12 @@ from symglm.inputs.channel import Channel, as_prior
 from symglm.inputs.distribution import Distribution
 from symglm.inputs.network import Model, _as_size, located
 from symglm.inputs.parameters import as_values, check_known
-from symglm.runtime import checkpoint
-from symglm.symbolic.cells import Cutter
-from symglm.symbolic.equations import Equation, Section, Sentence, Verbatim, listed
-from symglm.symbolic.interpolation import interpolation_section
-from symglm.symbolic.naming import checked_sample, parameters_of, primed
-from symglm.symbolic.recovery import output_recovery_section, recovery_section
-from symglm.symbolic.replica import replica_section, setting_section
-from symglm.symbolic.scalar import Scalar
-from symglm.symbolic.symbols import Delta, Total, indexed, m, y
-from symglm.symbolic.workspace import Workspace
+from symglm.symbolic.equations import Equation, Section
+from symglm.symbolic.naming import parameters_of
+from symglm.symbolic.sections import model_sections, scalar_sections
+from symglm.symbolic.symbols import Delta, Total, m, y
 
 _KINDS = ("prior", "hidden", "output", "model")
-_TITLES = {"prior": "The prior", "hidden": "A hidden layer", "output": "The output"}
-_NOTATION: Sentence = (
-    "Logarithms are natural, ",
-    Verbatim("N(x; μ, s)", r"\mathcal{N}(x; \mu, s)"),
-    " is the Gaussian density of mean ",
-    sp.Symbol("mu"),
-    " and variance ",
-    sp.Symbol("s"),
-    ", and ",
-    sp.Symbol("Phi"),
-    " is the standard Gaussian distribution function.",
-)
 
 
 def _written_out(formula: sp.Expr, section: Section) -> sp.Expr:
@@ -132,31 +114,6 @@ class Derivation:
         return latex.notebook(self._sections)
 
 
-def _introduced(section: Section, names: Mapping[sp.Symbol, sp.Symbol]) -> Section:
-    """The first section, opened with the notation."""
-    primes = [new for new in names.values() if new.name.endswith("'")]
-    note = [("A prime keeps a name of the specification apart from ours: ", *listed(primes), ".")] if primes else []
-    return replace(section, items=(_NOTATION, *note, *section.items))
-
-
-def _variables(source: Channel | Distribution) -> list[sp.Symbol]:
-    return [name for name, _ in source.random] if isinstance(source, Channel) and not source._is_likelihood else []
-
-
-def _workspace(names: dict[sp.Symbol, sp.Symbol], sample: Mapping[sp.Symbol, sp.Expr]) -> Workspace:
-    return Workspace(names, Cutter({names.get(name, name): value for name, value in sample.items()}))
-
-
-def _scalar_section(
-    source: Channel | Distribution, kind: str, noise: sp.Expr, space: Workspace, title: str, suffix: str = ""
-) -> tuple[Scalar, Section]:
-    def work() -> tuple[Scalar, Section]:
-        scalar = Scalar(source, kind, noise, space, suffix)
-        return scalar, scalar.section(title)
-
-    return space.bounded(work)
-
-
 def _derive_scalar(subject: Any, kind: str, values: dict[sp.Symbol, sp.Expr], noise: Any) -> Derivation:
     source = as_prior(subject) if kind == "prior" else Channel(subject)
     if noise is not None:
@@ -168,60 +125,7 @@ def _derive_scalar(subject: Any, kind: str, values: dict[sp.Symbol, sp.Expr], no
     else:
         noise = _as_size(substitute(noise, values), "The noise", may_be_zero=True)
     source = source._bound(values)
-    names = primed([*parameters_of(source), *_variables(source), *noise.free_symbols - {Delta}])
-    space = _workspace(names, checked_sample(source, {}))
-    scalar, section = _scalar_section(source, kind, noise.xreplace(names), space, _TITLES[kind])
-    recovery = space.bounded(lambda: output_recovery_section(scalar)) if kind == "output" else None
-    return Derivation(kind, (_introduced(section, names), *filter(None, [recovery])), source, noise)
-
-
-def _prefixed(section: Section, prefix: str) -> Section:
-    items = (replace(i, name=f"{prefix}.{i.name}") if isinstance(i, Equation) and i.name else i for i in section.items)
-    return replace(section, items=tuple(items))
-
-
-def _model_names(model: Model) -> dict[sp.Symbol, sp.Symbol]:
-    """Primes for clashing names, except that a parameter named after the role it plays keeps that name."""
-    roles = {Delta: model.noise} | {indexed("alpha", n): layer.alpha for n, layer in enumerate(model.layers, 1)}
-    kept = {given: own for own, given in roles.items() if given is not None and str(given) == own.name}
-    variables = [name for layer in model.layers for name in _variables(layer.channel)]
-    return primed([*model.free_symbols - kept.keys(), *variables], any(layer.weights for layer in model.layers)) | kept
-
-
-def _model_sections(model: Model) -> Iterator[Section]:
-    sample = dict(model._values)
-    sources: list[Channel | Distribution] = [model.prior, *(layer.channel for layer in model.layers)]
-    for number, source in enumerate(sources):
-        with located(f"Layer {number}" if number else "The prior"):
-            sample |= checked_sample(source, sample)
-    names = _model_names(model)
-    space = _workspace(names, sample)
-    yield _introduced(setting_section(model, names), names)
-    scalar, section = _scalar_section(model.prior, "prior", sp.S.Zero, space, "The prior")
-    scalars = [scalar]
-    yield _prefixed(section, "prior")
-    for number, source in enumerate(sources[1:], 1):
-        checkpoint(f"deriving layer {number} of {len(model.layers)}")
-        kind, noise = (
-            ("hidden", sp.S.Zero)
-            if number < len(model.layers)
-            else ("output", Delta if model.noise != 0 else sp.S.Zero)
-        )
-        first = sources.index(source)
-        if kind == "hidden" and first < number:
-            scalars.append(scalars[first])
-            yield Section(
-                f"Layer {number}", ((f"This layer has the channel of layer {first}, and so the same functions.",),)
-            )
-            continue
-        title = f"Layer {number}" + ", the output" * (kind == "output")
-        with located(f"Layer {number}"):
-            scalar, section = _scalar_section(source, kind, noise, space, title, f"_{number}")
-        scalars.append(scalar)
-        yield _prefixed(section, f"layer{number}")
-    yield replica_section(model, scalars)
-    yield space.bounded(lambda: recovery_section(model, scalars))
-    yield interpolation_section(scalars[-1], len(model.layers), model.layers[-1].weights is None)
+    return Derivation(kind, scalar_sections(source, kind, noise), source, noise)
 
 
 def _derive_model(model: Model, values: dict[sp.Symbol, sp.Expr]) -> Derivation:
@@ -233,7 +137,15 @@ def _derive_model(model: Model, values: dict[sp.Symbol, sp.Expr]) -> Derivation:
     with located("The prior"):
         prior = model.prior._bound(values)
     others = {name: value for name, value in model._values if name not in values}
-    return Derivation("model", tuple(_model_sections(Model(prior, layers, substitute(model.noise, values), others))))
+    return Derivation("model", tuple(model_sections(Model(prior, layers, substitute(model.noise, values), others))))
+
+
+def _evident_kind(subject: Any) -> str:
+    if isinstance(subject, str | Channel) and (channel := Channel(subject))._is_likelihood:
+        subject = channel.random[0][1]
+    if isinstance(subject, Distribution):
+        return "output" if z in subject.free_symbols else "prior"
+    return "model" if isinstance(subject, Model) else "hidden"
 
 
 def derive(
@@ -248,19 +160,7 @@ def derive(
     >>> derive("2*z")["psi"]
     2*r*rho - log(4*r*(-q + rho) + 1)/2
     """
-    if kind is None:
-        law = subject if isinstance(subject, Distribution) else None
-        if isinstance(subject, str | Channel) and (channel := Channel(subject))._is_likelihood:
-            law = channel.random[0][1]
-        kind = (
-            "model"
-            if isinstance(subject, Model)
-            else "hidden"
-            if law is None
-            else "output"
-            if z in law.free_symbols
-            else "prior"
-        )
+    kind = _evident_kind(subject) if kind is None else kind
     if kind not in _KINDS:
         raise InputError(f"Unknown kind {kind!r:.40}. {suggestion(str(kind), _KINDS)}")
     if isinstance(subject, Model) != (kind == "model"):

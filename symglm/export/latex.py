@@ -9,12 +9,9 @@ import sympy as sp
 from symglm.export.latex_math import latex_of
 from symglm.export.layout import Layout
 from symglm.export.width import width
+from symglm.files.text import PREAMBLE, escaped
 from symglm.symbolic.equations import Equation, Item, Section, Sentence, Verbatim, listed
 
-PREAMBLE = r"""\documentclass{article}
-\usepackage[margin=1in]{geometry}
-\usepackage{amsmath}
-"""
 # Inline formulas leave a paragraph few places to break. The group keeps these settings out of the user's paper.
 _OPENING, _CLOSING = r"\begingroup\allowdisplaybreaks\setlength{\emergencystretch}{3em}", r"\par\endgroup"
 
@@ -24,17 +21,6 @@ _LONGEST_LEFT = 10.0
 _RELATION = 1.4
 _NOTEBOOK_CHARACTERS = 90
 _NUMBERS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
-_ESCAPES = {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}"}
-_ESCAPES |= {character: "\\" + character for character in "#$%&_{}"}
-_ESCAPES |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
-
-
-def escaped(text: str) -> str:
-    """Any text as LaTeX that prints it. A character outside ASCII is written as its code point."""
-    return "".join(
-        _ESCAPES.get(c, c) if c.isascii() and c.isprintable() else " " if c.isspace() else f"[U+{ord(c):04X}]"
-        for c in text
-    )
 
 
 def math_of(part: sp.Basic | Verbatim) -> str:

@@ -7,8 +7,8 @@ from sympy.core.function import AppliedUndef
 from sympy.printing.latex import LatexPrinter
 
 from symglm.export import notation
-from symglm.export.names import latex_name
 from symglm.symbolic.symbols import Total
+from symglm.symbolic.typeset_names import latex_name
 
 _MARKS = {",": ", ", ";": "; ", "|": r" \mid "}
 _SHORT_EXPONENT = 30

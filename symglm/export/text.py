@@ -10,9 +10,9 @@ from sympy.printing.precedence import PRECEDENCE
 from sympy.printing.str import StrPrinter
 
 from symglm.export import notation
-from symglm.export.names import text_name
 from symglm.symbolic.equations import Equation, Section, Verbatim
 from symglm.symbolic.symbols import Total
+from symglm.symbolic.typeset_names import text_name
 
 _COLUMNS = 100
 _MARKS = {",": ", ", ";": "; ", "|": " | "}

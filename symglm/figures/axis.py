@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from symglm.batch.runner import Record
-from symglm.export.names import latex_name
+from symglm.symbolic.typeset_names import latex_name
 
 _ROLES = {"noise": r"noise $\Delta", "alpha": r"width $\alpha", "alpha_tilde": r"width $\tilde\alpha"}
 

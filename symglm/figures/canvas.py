@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from symglm.batch.files import replace_file, writable
 from symglm.errors import InputError
+from symglm.files.writing import replace_file, writable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from symglm import limits, runtime
-from symglm.batch.workers import _own_pool, finished_tasks, process_count
 from symglm.errors import AccuracyError, OutOfTimeError
 from symglm.finite.network import as_whole
 from symglm.methods.floats.quadrature import Array
+from symglm.workers import _own_pool, finished_tasks, process_count
 
 Measure = Callable[[int], dict[Any, float]]
 """From the index of an instance to its numbers, by name. It must pickle."""

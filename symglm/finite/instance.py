@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator, SeedSequence, default_rng
 
-from symglm.batch.files import replace_file, writable
 from symglm.errors import InputError, suggestion
+from symglm.files.writing import replace_file, writable
 from symglm.finite.drawing import apply, draw, draw_matrix, draw_through
 from symglm.finite.network import Network, as_seed
 from symglm.finite.posterior import Problem, exact_posterior

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from symglm import limits, runtime
-from symglm.batch.rows import aligned
 from symglm.errors import AccuracyError, InputError, OutOfTimeError
+from symglm.files.text import aligned
 from symglm.finite.ensemble import Ensemble, ensemble
 from symglm.finite.estimate import Estimate, as_json, concentration_of, mean_of, steady
 from symglm.finite.instance import OUTPUT, PATH, bare_constant, draw_instance, draw_output, stream

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from symglm import limits, runtime
-from symglm.batch.axes import axis
-from symglm.batch.rows import aligned
 from symglm.errors import AccuracyError, InputError, OutOfTimeError
+from symglm.files.text import aligned
 from symglm.finite.ensemble import ensemble
 from symglm.finite.estimate import Estimate, as_json, concentration_of, mean_of, steady
 from symglm.finite.instance import bare_constant, draw_instance
 from symglm.finite.network import Network, as_seed
 from symglm.finite.posterior import exact_posterior
+from symglm.inputs.axes import axis
 from symglm.inputs.network import Model
 from symglm.methods.floats.quadrature import Array
 from symglm.solving.chain import as_model

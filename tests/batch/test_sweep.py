@@ -14,7 +14,7 @@ import pytest
 import symglm as sg
 from symglm.batch import following
 from symglm.batch import sweep as sweeping
-from symglm.batch.axes import axis
+from symglm.inputs.axes import axis
 
 LINEAR = 'prior = "normal()"\nnoise = "d"\n[parameters]\na = 1\nd = 1\n[[layer]]\nactivation = "z"\nalpha = "a"\n'
 MODEL = sg.Model("normal()", [sg.Layer("z", alpha="a")], noise="d", parameters={"a": 1, "d": 1})

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 import symglm as sg
-from symglm.export.latex import PREAMBLE, escaped
+from symglm.files.text import PREAMBLE, escaped
 from symglm.formula.vocabulary import ACTIVATIONS
 
 THREE_LAYERS = sg.Model(

@@ -14,11 +14,11 @@ from sympy.core.function import AppliedUndef
 
 import symglm as sg
 from symglm.export.layout import Layout
-from symglm.export.names import latex_name, text_name
 from symglm.export.text import text_of
 from symglm.formula.vocabulary import ACTIVATIONS
 from symglm.symbolic.equations import Verbatim
 from symglm.symbolic.symbols import Indicator, Total
+from symglm.symbolic.typeset_names import latex_name, text_name
 
 SPELLINGS = {"Φ": "Phi", "N": "Normal", "ln": "log", "abs": "Abs", "δ": "DiracDelta", "delta": "DiracDelta"}
 SPELLINGS |= {"max": "Max", "min": "Min", "arcsin": "asin", "Γ": "gamma", "Gamma": "gamma"}

@@ -32,7 +32,7 @@ def information(
     as_json: o.Json = False,
 ) -> None:
     """Each layer's entropy, and its information about the signal and the output."""
-    from symglm.batch.files import save_text, writable
+    from symglm.files.writing import save_text, writable
 
     model, keywords = sg.load(path), o.numeric_keywords(digits, method, time_budget, settings)
     target = None if output is None else writable(output, (".csv", ".json"))

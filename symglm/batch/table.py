@@ -10,15 +10,16 @@ from typing import Any
 
 import symglm
 from symglm import runtime
-from symglm.batch.axes import Axes, Place, axis, places, varied
-from symglm.batch.files import writable
 from symglm.batch.heading import FORMAT, FORMAT_VERSION, heading_lines
-from symglm.batch.rows import Rows, csv_text
+from symglm.batch.rows import Rows
 from symglm.batch.runner import Record, Runner
 from symglm.batch.subject import Subject
+from symglm.batch.table_latex import latex_table
 from symglm.batch.tabulation import table_row
 from symglm.errors import InputError, suggestion
-from symglm.export.table_latex import latex_table
+from symglm.files.text import csv_text
+from symglm.files.writing import writable
+from symglm.inputs.axes import Axes, Place, axis, places, varied
 from symglm.methods.choice import as_digits, method_named
 
 _SHARED = "Logarithms are natural. V and U and Z are standard Gaussians. rho_out = E X^2."

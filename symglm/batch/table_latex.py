@@ -4,13 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from symglm.batch.heading import heading_lines
 from symglm.batch.runner import Record
-from symglm.export.latex import escaped
-from symglm.export.names import latex_name
+from symglm.files.text import PREAMBLE, escaped
+from symglm.symbolic.typeset_names import latex_name
 
 # In digits, the text width of the article class at 10 pt. The gap between columns counts as `_GAP` of them.
 _LINE, _GAP = 68, 2.5
 _ROWS_ON_A_PAGE = 32
-_PREAMBLE = "\\documentclass{article}\n\\usepackage[margin=1in]{geometry}\n\\usepackage{amsmath}\n\\begin{document}\n"
 _PSI = {"prior": r"\psi", "hidden": r"\Psi", "output": r"\Psi_\mathrm{out}"}
 _TITLES = {"prior": "The prior", "hidden": "The hidden layer", "output": "The output"}
 
@@ -109,5 +108,5 @@ def latex_table(document: Record, standalone: bool) -> str:
     )
     body = "".join(tabulars) + _legend(document)
     if standalone:
-        body = f"{_PREAMBLE}{_introduction(specification)}{body}\\end{{document}}\n"
+        body = f"{PREAMBLE}\\begin{{document}}\n{_introduction(specification)}{body}\\end{{document}}\n"
     return heading_lines(document, "%") + body

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from symglm.batch.numerals import is_absent, is_numeral
 from symglm.errors import InputError
+from symglm.files.numerals import is_absent, is_numeral
 
 _SPACES = " "
 _SEPARATORS = ("\t", ";", ",", "|", _SPACES)

@@ -1,0 +1,115 @@
+"""Puts together the sections of the derivation of a prior, a layer or a model."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import sympy as sp
+
+from symglm.inputs.channel import Channel
+from symglm.inputs.distribution import Distribution
+from symglm.inputs.network import Model, located
+from symglm.runtime import checkpoint
+from symglm.symbolic.cells import Cutter
+from symglm.symbolic.equations import Equation, Section, Sentence, Verbatim, listed
+from symglm.symbolic.interpolation import interpolation_section
+from symglm.symbolic.naming import checked_sample, parameters_of, primed
+from symglm.symbolic.recovery import output_recovery_section, recovery_section
+from symglm.symbolic.replica import replica_section, setting_section
+from symglm.symbolic.scalar import Scalar
+from symglm.symbolic.symbols import Delta, indexed
+from symglm.symbolic.workspace import Workspace
+
+_TITLES = {"prior": "The prior", "hidden": "A hidden layer", "output": "The output"}
+_NOTATION: Sentence = (
+    "Logarithms are natural, ",
+    Verbatim("N(x; μ, s)", r"\mathcal{N}(x; \mu, s)"),
+    " is the Gaussian density of mean ",
+    sp.Symbol("mu"),
+    " and variance ",
+    sp.Symbol("s"),
+    ", and ",
+    sp.Symbol("Phi"),
+    " is the standard Gaussian distribution function.",
+)
+
+
+def _introduced(section: Section, names: Mapping[sp.Symbol, sp.Symbol]) -> Section:
+    """The first section, opened with the notation."""
+    primes = [new for new in names.values() if new.name.endswith("'")]
+    note = [("A prime keeps a name of the specification apart from ours: ", *listed(primes), ".")] if primes else []
+    return replace(section, items=(_NOTATION, *note, *section.items))
+
+
+def _variables(source: Channel | Distribution) -> list[sp.Symbol]:
+    return [name for name, _ in source.random] if isinstance(source, Channel) and not source._is_likelihood else []
+
+
+def _workspace(names: dict[sp.Symbol, sp.Symbol], sample: Mapping[sp.Symbol, sp.Expr]) -> Workspace:
+    return Workspace(names, Cutter({names.get(name, name): value for name, value in sample.items()}))
+
+
+def _scalar_section(
+    source: Channel | Distribution, kind: str, noise: sp.Expr, space: Workspace, title: str, suffix: str = ""
+) -> tuple[Scalar, Section]:
+    def work() -> tuple[Scalar, Section]:
+        scalar = Scalar(source, kind, noise, space, suffix)
+        return scalar, scalar.section(title)
+
+    return space.bounded(work)
+
+
+def scalar_sections(source: Channel | Distribution, kind: str, noise: sp.Expr) -> tuple[Section, ...]:
+    names = primed([*parameters_of(source), *_variables(source), *noise.free_symbols - {Delta}])
+    space = _workspace(names, checked_sample(source, {}))
+    scalar, section = _scalar_section(source, kind, noise.xreplace(names), space, _TITLES[kind])
+    recovery = space.bounded(lambda: output_recovery_section(scalar)) if kind == "output" else None
+    return _introduced(section, names), *filter(None, [recovery])
+
+
+def _prefixed(section: Section, prefix: str) -> Section:
+    items = (replace(i, name=f"{prefix}.{i.name}") if isinstance(i, Equation) and i.name else i for i in section.items)
+    return replace(section, items=tuple(items))
+
+
+def _model_names(model: Model) -> dict[sp.Symbol, sp.Symbol]:
+    """Primes for clashing names, except that a parameter named after the role it plays keeps that name."""
+    roles = {Delta: model.noise} | {indexed("alpha", n): layer.alpha for n, layer in enumerate(model.layers, 1)}
+    kept = {given: own for own, given in roles.items() if given is not None and str(given) == own.name}
+    variables = [name for layer in model.layers for name in _variables(layer.channel)]
+    return primed([*model.free_symbols - kept.keys(), *variables], any(layer.weights for layer in model.layers)) | kept
+
+
+def model_sections(model: Model) -> Iterator[Section]:
+    sample = dict(model._values)
+    sources: list[Channel | Distribution] = [model.prior, *(layer.channel for layer in model.layers)]
+    for number, source in enumerate(sources):
+        with located(f"Layer {number}" if number else "The prior"):
+            sample |= checked_sample(source, sample)
+    names = _model_names(model)
+    space = _workspace(names, sample)
+    yield _introduced(setting_section(model, names), names)
+    scalar, section = _scalar_section(model.prior, "prior", sp.S.Zero, space, "The prior")
+    scalars = [scalar]
+    yield _prefixed(section, "prior")
+    for number, source in enumerate(sources[1:], 1):
+        checkpoint(f"deriving layer {number} of {len(model.layers)}")
+        kind, noise = (
+            ("hidden", sp.S.Zero)
+            if number < len(model.layers)
+            else ("output", Delta if model.noise != 0 else sp.S.Zero)
+        )
+        first = sources.index(source)
+        if kind == "hidden" and first < number:
+            scalars.append(scalars[first])
+            yield Section(
+                f"Layer {number}", ((f"This layer has the channel of layer {first}, and so the same functions.",),)
+            )
+            continue
+        title = f"Layer {number}" + ", the output" * (kind == "output")
+        with located(f"Layer {number}"):
+            scalar, section = _scalar_section(source, kind, noise, space, title, f"_{number}")
+        scalars.append(scalar)
+        yield _prefixed(section, f"layer{number}")
+    yield replica_section(model, scalars)
+    yield space.bounded(lambda: recovery_section(model, scalars))
+    yield interpolation_section(scalars[-1], len(model.layers), model.layers[-1].weights is None)
