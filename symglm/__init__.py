@@ -24,7 +24,7 @@ _HOME = {
     "psi_hidden": "methods.scalars",
     "psi_output": "methods.scalars",
     "psi_prior": "methods.scalars",
-    "solve": "solving.solution",
+    "solve": "solving.solve",
     "thresholds": "solving.thresholds",
     "sweep": "batch.sweep",
     "information": "batch.information",

@@ -20,7 +20,7 @@ from symglm.methods.choice import as_digits, method_named
 from symglm.methods.scalars import as_non_negative
 from symglm.proof.value import Value
 from symglm.solving.chain import Chain, as_model
-from symglm.solving.information import QUANTITIES, Layers, layer_informations
+from symglm.solving.layers import QUANTITIES, Layers, layer_informations
 
 FORMAT_VERSION = 1
 _SYMBOLS = dict(zip(QUANTITIES, ("H(X^l)", "I(X^0;X^l)", "I(X^l;Y)"), strict=True))

@@ -16,7 +16,7 @@ from symglm.inputs.network import Model
 from symglm.inputs.parameters import as_values, check_all_set, check_known
 from symglm.methods.scalars import psi_hidden, psi_output, psi_prior
 from symglm.solving.chain import as_model
-from symglm.solving.solution import solve
+from symglm.solving.solve import solve
 
 _INPUTS = {"prior": ("r",), "hidden": ("q", "r", "rho"), "output": ("q", "rho", "noise"), "model": ()}
 _RESULTS = {

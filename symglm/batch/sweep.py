@@ -26,8 +26,8 @@ from symglm.inputs.parameters import as_values, check_all_set
 from symglm.methods.choice import as_digits, method_named
 from symglm.solving.chain import as_model
 from symglm.solving.landscape import Landscape
-from symglm.solving.result import Solution
-from symglm.solving.solution import solve_near
+from symglm.solving.results import Solution
+from symglm.solving.solve import solve_near
 
 FORMAT_VERSION = 1
 MODEL_RESULTS = ("free_entropy", "log_partition", "mutual_information", "mmse", "mmse_amp", "generalization_error")

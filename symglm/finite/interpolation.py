@@ -21,7 +21,7 @@ from symglm.methods.floats.quadrature import Array
 from symglm.methods.scalars import as_non_negative
 from symglm.solving.chain import Chain, as_model
 from symglm.solving.float_chain import FloatChain
-from symglm.solving.solution import solve
+from symglm.solving.solve import solve
 
 # A smaller share of ρ for the unknown U moves to the known V. That is far below the error of a step.
 _LEAST_BLUR = 1e-5

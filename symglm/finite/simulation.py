@@ -20,7 +20,7 @@ from symglm.inputs.axes import axis
 from symglm.inputs.network import Model
 from symglm.methods.floats.quadrature import Array
 from symglm.solving.chain import as_model
-from symglm.solving.solution import solve
+from symglm.solving.solve import solve
 
 _SCALARS = ("free_entropy", "log_partition", "mutual_information", "mmse")
 _BY_LAYER = ("layer_mmse", "overlap", "replica_overlap", "absolute_overlap")

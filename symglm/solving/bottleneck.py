@@ -10,9 +10,9 @@ import numpy as np
 from flint import arb
 
 from symglm.solving.ball_chain import State
-from symglm.solving.course import Course
 from symglm.solving.float_chain import Vector
 from symglm.solving.fronts import Foothold, Front
+from symglm.solving.linearisation import Course
 
 # An extrapolation is trusted while the margin changes by less than this factor.
 _TRUSTED = 30

@@ -28,7 +28,7 @@ from symglm.inputs.channel import Channel
 from symglm.inputs.distribution import Distribution
 from symglm.inputs.network import Model
 from symglm.inputs.weights import Weights
-from symglm.solving.spectral.spectrum import Spectrum
+from symglm.solving.spectrum import Spectrum
 
 Source = Channel | Distribution
 

@@ -71,7 +71,7 @@ class FloatChain:
     """A chain with float kernels. `sense` is −1 for each v and +1 for each r: the way of more knowledge."""
 
     def __new__(cls, chain: Chain, floor: float = FLOOR) -> "FloatChain":
-        from symglm.solving.spectral.float_chain import SpectralFloatChain
+        from symglm.solving.spectral_floats import SpectralFloatChain
 
         return object.__new__(SpectralFloatChain if chain.spectra else cls)
 

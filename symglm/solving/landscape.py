@@ -8,9 +8,9 @@ import numpy as np
 
 from symglm.analysis.lowering import lower
 from symglm.inputs.network import Model
+from symglm.solving.census import Census, Found, census, settle
 from symglm.solving.chain import Chain, is_discrete
 from symglm.solving.float_chain import FloatChain
-from symglm.solving.search import Census, Found, census, settle
 
 
 @dataclass(frozen=True)

@@ -15,9 +15,9 @@ from symglm.solving.chain import Chain, is_discrete, steps_of
 from symglm.solving.estimates import Located, estimate
 from symglm.solving.fronts import Box
 from symglm.solving.landscape import Branch, Branches, find_branches, is_unbounded
-from symglm.solving.optimum import Search, uninformed_box
-from symglm.solving.pacing import Pace, UndecidedError
-from symglm.solving.result import FixedPoint, Solution
+from symglm.solving.moves import Pace, UndecidedError
+from symglm.solving.results import FixedPoint, Solution
+from symglm.solving.search import Search, uninformed_box
 from symglm.solving.theorems import coverage
 
 _NOISELESS = "with no noise and a continuous output the optimum is not proved global"

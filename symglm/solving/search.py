@@ -1,188 +1,167 @@
-"""Finds the fixed points in floats: from no knowledge, from full knowledge, and in between."""
+"""The complete search of docs/global-optimum.md. Part of the trusted code of the certificate."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import brentq
+from flint import arb
 
-from symglm.errors import ConvergenceError
-from symglm.runtime import checkpoint
-from symglm.solving.float_chain import FloatChain, Vector
+from symglm.solving.ball_chain import INFINITY, BallChain, State
+from symglm.solving.cost_bounds import cost_ceiling, cost_floor, cost_inside, share_of
+from symglm.solving.estimates import start_of
+from symglm.solving.fronts import UPPER, Box, Front
+from symglm.solving.landscape import Branch
+from symglm.solving.linearisation import Course
+from symglm.solving.moves import Pace, UndecidedError, advance, contract, gap, step_off_edge, width
 
-_NEWTON_STEPS = 300
-_SAME = 1e-5
-# A growth rate this close to 1 cannot be told from 1 by finite differences.
-_MARGINAL = 1e-7
-
-
-@dataclass(frozen=True, eq=False)
-class Found:
-    """A fixed point, and the factor by which one step of state evolution multiplies a small deviation."""
-
-    state: Vector
-    growth: float
-
-    @property
-    def stable(self) -> bool:
-        return self.growth < 1 + _MARGINAL
+_BOXES = 40
 
 
-@dataclass(frozen=True, eq=False)
-class Census:
-    """The fixed points, least informed first, and the two that state evolution reaches."""
-
-    points: tuple[Found, ...]
-    uninformed: Found
-    informed: Found
-
-
-def growth_rate(jacobian: Vector) -> float:
-    return float(np.max(np.abs(np.linalg.eigvals(jacobian)), initial=0))
+def _halves(box: Box, pace: Pace) -> tuple[Box, Box]:
+    chain, most, least = box.chain, box.lower.corner, box.upper.corner
+    link = max(
+        range(chain.links),
+        key=lambda k: float((1 - least[k] / (most[k] + pace.negligible * chain.rho[k] / pace.goal)).mid()),
+    )
+    # Towards perfect recovery the cuts get bolder, because evaluations there cost more.
+    bold = most[link] * (most[link] / chain.rho[link]).sqrt() / 8
+    return box.split(link, (most[link] * least[link]).sqrt().max(bold).mid())
 
 
-def settle(chain: FloatChain, state: Vector, known: Sequence[Found] = (), sweeps: int = 12) -> Found:
-    """Where state evolution goes from `state`. Newton's method hurries it, but never reverses it."""
-    for _ in range(sweeps):
-        state, before = chain.sweep(state), state
-        if chain.distance(state, before) < 0.1:
-            break
-    reach, last, expected, haste = 0.5, math.inf, None, 0.0
-    for _ in range(_NEWTON_STEPS):
-        checkpoint("Looking for fixed points")
-        for point in known:
-            if chain.distance(state, point.state) < 0.02 * (1 - point.growth):
-                return point
-        drift = chain.drift(state)
-        size = float(np.max(np.abs(drift), initial=0))
-        if expected is not None:
-            reach = min(2 * reach, 16) if np.max(np.abs(drift - expected)) < 0.05 * size else max(reach / 2, 0.25)
-        if last > 1e-5:
-            jacobian = chain.jacobian(state)
-            growth = growth_rate(jacobian)
-        if size < 1e-14 or (size < 1e-11 and growth > 1):
-            break
-        shift = 1.0 if growth < 1 - 1e-9 else 1 + 2 * abs(growth - 1) + 2e-9
-        move = np.linalg.solve(shift * np.eye(len(state)) - jacobian, drift)
-        length = float(np.max(np.abs(move)))
-        if size < 1e-9 and length > 0.7 * last:
-            break
-        move *= min(1, max(reach, size) / length)
-        if abs(growth - 1) < 1e-5 and np.min(state[: chain.links] / chain.rho) < 1e-8:
-            # At the very threshold of perfect recovery, the drift is far smaller than the noise of the Jacobian.
-            haste = 2 * haste if haste * np.sum(move) > 0 else math.copysign(1e-3, np.sum(move))
-            slowest = np.linalg.solve((growth + 1e-4) * np.eye(len(state)) - jacobian, np.ones(len(state)))
-            move += np.clip(haste, -2, 2) * slowest / np.max(slowest) * (abs(haste) > 0.02)
-        state = chain.state_at(chain.coordinates(state) + move)
-        expected, last = drift + jacobian @ move - move, length
-        if length < 1e-9 and growth < 1:
-            break
-    else:
-        raise ConvergenceError(f"State evolution did not settle in {_NEWTON_STEPS} accelerated steps.")
-    return Found(state, growth_rate(chain.jacobian(state, fine=True)) if abs(growth - 1) < 1e-3 else growth)
+class Search:
+    """Invariant: every fixed point of least cost lies in one of `boxes`, and that cost is at most `ceiling`."""
+
+    def __init__(
+        self, chain: BallChain, branches: Sequence[Branch], is_settled: Callable[[Box], bool] | None = None
+    ) -> None:
+        """`branches` only guide the search: it is complete whatever they are.
+
+        A box that `is_settled` is kept as it is. The caller then supplies the `ceiling`.
+        """
+        self._is_settled = is_settled or (lambda box: False)
+        self._has_ceiling = is_settled is not None
+        self.chain, self.branches = chain, [branch for branch in branches if branch.stable]
+        self.boxes = [Box.whole(chain)]
+        self.outer = Box.whole(chain)
+        self.ceiling = INFINITY
+        self._goal = math.inf
+
+    def _lower_ceiling(self, signals: State, tolerance: arb) -> None:
+        ceiling = cost_ceiling(self.chain, signals, tolerance)
+        self.ceiling = ceiling if ceiling < self.ceiling else self.ceiling
+
+    def _signals(self, box: Box) -> State:
+        links, (low, high) = self.chain.links, (box.lower.corner, box.upper.corner)
+        is_recovered = [high[k] == 0 and low[k] < 1e-6 * self.chain.rho[k] for k in range(links)]
+        return [INFINITY if is_recovered[k] and high[links + k] == INFINITY else low[links + k] for k in range(links)]
+
+    def _is_excluded(self, box: Box, tolerance: arb) -> bool:
+        return box.is_empty or bool(self.ceiling.is_finite() and cost_floor(box, tolerance) > self.ceiling)
+
+    def _reduce(self, pace: Pace, tolerance: arb) -> None:
+        """Contract, split and drop boxes until all that are left are as narrow as the goal."""
+        pending, narrow, count = list(self.boxes), list[Box](), 0
+        while pending:
+            box = pending.pop()
+            is_alone = not pending and not narrow
+            if not (is_alone or self._is_settled(box)) and self._is_excluded(box, tolerance):
+                continue
+            contract(box, pace, self._is_settled)
+            if self._goal == math.inf and not count:
+                self.outer = box.copy()
+            if box.is_empty:
+                continue
+            if width(box, pace) <= pace.goal or self._is_settled(box):
+                narrow.append(box)
+                continue
+            if not self.ceiling.is_finite():
+                best = min(self.branches, key=lambda branch: branch.cost)
+                self._lower_ceiling(start_of(self.chain, best)[self.chain.links :], tolerance)
+            if is_alone or not self._is_excluded(box, tolerance):
+                pending += _halves(box, pace)
+                if (count := count + 1) > _BOXES * (1 + self.chain.links):
+                    raise UndecidedError("too many regions may hold a better fixed point")
+        if len(narrow) > 1:
+            for box in () if self._has_ceiling else narrow:
+                self._lower_ceiling(self._signals(box), tolerance)
+            narrow = [box for box in narrow if self._is_settled(box) or not self._is_excluded(box, tolerance)]
+        if not narrow:
+            raise UndecidedError("the bounds contradict each other, which is a fault in symglm: please report it")
+        self.boxes = narrow
+
+    def narrow(self, pace: Pace, tolerance: arb) -> None:
+        """Reach the goal in stages, so that no digits are spent on a branch that a rough look can drop."""
+        is_alone = len(self.branches) == 1
+        if is_alone:
+            pace.informations = [share_of(self.chain, stage, tolerance) for stage in range(self.chain.links + 1)]
+        goals = (1e-2,) if self._has_ceiling else (1e-2, 1e-4, 1e-7, 1e-11)
+        stages = [goal for goal in goals if pace.goal < goal < self._goal and not is_alone]
+        for goal in [*stages, pace.goal]:
+            if goal == pace.goal or len(self.boxes) > 1 or self._goal == math.inf:
+                rough = replace(pace, goal=goal, negligible=max(pace.negligible, goal**4)) if goal > pace.goal else pace
+                self._reduce(rough, tolerance.max(arb(goal) ** 2 / 100))
+                self._goal, pace.steps_left = goal, rough.steps_left
+
+    def least_cost(self, tolerance: arb) -> arb:
+        if len(self.boxes) == 1 and (inside := cost_inside(self.boxes[0], tolerance)) is not None:
+            return inside
+        for box in self.boxes:
+            self._lower_ceiling(self._signals(box), tolerance / 4)
+        floors = [cost_floor(box, tolerance / 4) for box in self.boxes]
+        self.boxes = [box for box, floor in zip(self.boxes, floors, strict=True) if not floor > self.ceiling]
+        if not (self.boxes and self.ceiling.is_finite() and all(floor.is_finite() for floor in floors)):
+            raise UndecidedError("the free entropy could not be bounded at the best fixed point")
+        return min(floors).union(self.ceiling)
+
+    def winners(self, pace: Pace) -> list[tuple[Branch, Box]]:
+        """The branch that each remaining box holds. A box that holds none refuses the certificate."""
+        pairs = []
+        for box in self.boxes:
+            near = replace(pace, goal=1.0, negligible=1e-9)
+            distances = [gap(self.chain, start_of(self.chain, b), box.lower.corner, near) for b in self.branches]
+            if min(distances) > max(1e-3, 3 * pace.goal):
+                error = float(box.lower.corner[0].mid())
+                raise UndecidedError(f"a fixed point with an MMSE near {error:.3g} was not found, and may be better")
+            pairs.append((self.branches[int(np.argmin(distances))], box))
+        return pairs
 
 
-def level_of(chain: FloatChain, state: Vector) -> float:
-    """One number for how much is known."""
-    return float(np.mean(chain.coordinates(state)[chain.links :]))
+def barrier(chain: BallChain, state: State, margin: float, blind: int = 0) -> Front | None:
+    """An UPPER front at a wall just above a stable fixed point, with every r positive, if one is found.
 
-
-def held(chain: FloatChain, state: Vector, index: int, level: float) -> tuple[Vector, float]:
-    """The state with one r at this coordinate that solves all the other equations, and the drift of that r."""
-    links, others = chain.links, np.arange(len(state)) != index
-    move = np.where(others, 0, level - chain.coordinates(state)[index])
-    for _ in range(40):
-        state = chain.state_at(chain.coordinates(state) + move)
-        # An error may fall exponentially with its r, which no linear step follows.
-        state = state if chain.chain.spectra else chain.with_errors_of(state[links:])
-        drift = chain.drift(state)
-        if np.max(np.abs(drift[others])) < 1e-13:
-            return state, float(drift[index])
-        jacobian = chain.jacobian(state)
-        inner = jacobian[np.ix_(others, others)]
-        shift = 1 + 2 * max(growth_rate(inner) - 1, 0)
-        move = np.zeros(len(state))
-        move[others] = np.linalg.solve(shift * np.eye(len(inner)) - inner, drift[others])
-        length = float(np.max(np.abs(move[0 if chain.chain.spectra else links :])))
-        left = float(drift[index] + jacobian[index] @ move)
-        if length < 1e-7 or length**2 < 0.01 * min(abs(left), 1):
-            return chain.state_at(chain.coordinates(state) + move), left
-        move /= max(1, length / 3)
-    raise ConvergenceError("The path between two fixed points was lost.")
-
-
-def _levels(low: float, high: float) -> Iterator[float]:
-    level, step = low, min(0.4, (high - low) / 8)
-    while (level := level + step) < high - step / 2:
-        yield level
-        step *= 1 if level - low < 4 else 1.8
-
-
-def _along(chain: FloatChain, low: Found, high: Found, index: int) -> Iterator[Found]:
-    """The drift of the r that is held is negative after the first point, and positive before the last."""
-    ends = chain.coordinates(low.state)[index], chain.coordinates(high.state)[index]
-    samples, state = [], low.state
-    for level in _levels(*ends):
-        state, drift = held(chain, state, index, level)
-        samples.append((level, state, drift))
-    if not samples:
-        return
-    for place, end, wrong in ((0, ends[0], 1), (-1, ends[1], -1)):
-        while wrong * samples[place][2] > 0 and abs(samples[place][0] - end) > 1e-8:
-            level = (3 * end + samples[place][0]) / 4
-            samples.insert(len(samples) if place else 0, (level, *held(chain, samples[place][1], index, level)))
-    for (left, near, before), (right, _, after) in pairwise(samples):
-        if (before < 0) != (after < 0):
-            with suppress(ValueError):  # The change of sign was rounding noise.
-                root = brentq(lambda level, near=near: held(chain, near, index, level)[1], left, right, xtol=1e-12)
-                state, drift = held(chain, near, index, root)
-                if abs(drift) < 1e-8:
-                    yield Found(state, growth_rate(chain.jacobian(state)))
-
-
-def _between(chain: FloatChain, low: Found, high: Found) -> list[Found]:
-    """The fixed points between two stable ones.
-
-    Holding an r that takes no part in the feedback leaves the rest bistable: the path then jumps, and another is held.
+    The first `blind` links are left as they are, and nothing is claimed of them.
     """
-    rises = (chain.coordinates(high.state) - chain.coordinates(low.state))[chain.links :]
-    for link in np.argsort(-rises)[:4]:
-        with suppress(ConvergenceError, np.linalg.LinAlgError):
-            if found := list(_along(chain, low, high, chain.links + int(link))):
-                return found
-    return []
+    links = chain.links
+    is_open = np.tile(np.arange(links) >= blind, 2)
+    state = [arb(0) if v < floor else v for v, floor in zip(state, chain.floats.floor, strict=False)] + state[links:]
+    free = np.array([not v == 0 for v in state[:links]] + [r.is_finite() for r in state[links:]]) & is_open  # noqa: SIM201
+    if not free.any():
+        return Front(chain, UPPER, state)
+    with suppress(np.linalg.LinAlgError):
+        course, margins = Course(chain, UPPER, state, free), np.zeros(np.sum(free))
+        for _ in range(3 - int(math.log10(margin)) // 7):
+            state = course.moved(state, np.linalg.solve(course.slopes, margin * course.weights - margins))
+            hold, margins = course.measure(state, margin / 100)
+            if all(hold.margins[k] > 0 for k in course.free) and all(r > 0 for r in state[links + blind :]):
+                return Front(chain, UPPER, state)
+    return None
 
 
-def escape(chain: FloatChain, point: Found, known: Sequence[Found] = ()) -> Found:
-    """Where state evolution goes from a little more knowledge than an unstable fixed point has."""
-    jacobian = chain.jacobian(point.state, fine=True)
-    direction = np.linalg.solve(1.001 * point.growth * np.eye(len(jacobian)) - jacobian, np.ones(len(jacobian)))
-    start = chain.state_at(chain.coordinates(point.state) + 0.1 * direction / np.max(direction))
-    return settle(chain, start, known, sweeps=0)
-
-
-def census(chain: FloatChain, between: bool = True) -> Census:
-    """`between` asks for the fixed points that neither extreme start leads to."""
-    points: list[Found] = []
-
-    def listed(new: Found) -> Found:
-        # Near a marginal point, rounding moves a fixed point by much more than it moves one step.
-        same = _SAME if abs(new.growth - 1) > 1e-4 else 3e-3
-        for point in points:
-            if chain.distance(point.state, new.state) < same:
-                return point
-        points.append(new)
-        return new
-
-    uninformed = listed(settle(chain, chain.with_ratios_of(chain.rho), points))
-    if not uninformed.stable:
-        uninformed = listed(escape(chain, uninformed, points))
-    informed = listed(settle(chain, chain.informed_start(), points))
-    if between and informed is not uninformed:
-        for point in _between(chain, uninformed, informed):
-            listed(point)
-    points.sort(key=lambda point: float(np.sum(chain.coordinates(point.state))))
-    return Census(tuple(points), uninformed, informed)
+def uninformed_box(outer: Box, branch: Branch, pace: Pace) -> Box:
+    """A narrow box around the fixed point of `mmse_amp`, from a box around all the fixed points."""
+    chain, box = outer.chain, outer.copy()
+    start = start_of(chain, branch)
+    if gap(chain, start, box.upper.corner, pace) > 1e-2:
+        for margin in (1e-6, 1e-9, 1e-12):
+            if (stop := barrier(chain, start, margin)) is not None:
+                box.upper = stop
+                break
+    if branch.r[0] > 0 and box.lower.corner[chain.links] == 0 and gap(chain, start, box.lower.corner, pace) > 1e-7:
+        advance(box.lower, replace(pace, goal=1e-5))
+        step_off_edge(box.lower)
+    contract(box, pace)
+    if not width(box, pace) <= pace.goal:
+        raise UndecidedError("the fixed point that state evolution reaches could not be enclosed")
+    return box

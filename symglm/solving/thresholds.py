@@ -14,7 +14,7 @@ from symglm.methods.choice import as_digits, bits_for, method_named
 from symglm.proof.value import Value
 from symglm.solving.chain import as_model
 from symglm.solving.landscape import is_unbounded
-from symglm.solving.result import Threshold, Thresholds
+from symglm.solving.results import Threshold, Thresholds
 from symglm.solving.transitions.events import KINDS, Event, events
 from symglm.solving.transitions.family import Family
 from symglm.solving.transitions.polish import Polished, Polisher

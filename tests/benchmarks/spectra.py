@@ -23,8 +23,7 @@ def matrices():
 def ours(activation):
     import symglm as sg
     import symglm.methods.floats
-    import symglm.solving.solution
-    import symglm.solving.spectral.solver
+    import symglm.solving.solve
 
     first, second = matrices()
 

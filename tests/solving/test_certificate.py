@@ -15,7 +15,7 @@ from symglm.solving.chain import Chain
 from symglm.solving.cost_bounds import cost_ceiling, cost_floor, cost_inside
 from symglm.solving.fronts import LOWER, UPPER, Box, Front, foothold
 from symglm.solving.landscape import chain_landscape
-from symglm.solving.pacing import UndecidedError
+from symglm.solving.moves import UndecidedError
 from symglm.solving.report import Reporter
 from symglm.solving.transitions.events import KINDS, events
 from symglm.solving.transitions.family import Family

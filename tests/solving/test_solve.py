@@ -7,7 +7,7 @@ from flint import ctx
 
 import symglm as sg
 from symglm import Layer, Model
-from symglm.solving import pacing
+from symglm.solving import moves
 from tests.solving.by_hand import two_layers
 
 BISTABLE = Model("rademacher", [Layer("z", "a"), Layer("z", 2)], noise="0.01")
@@ -124,7 +124,7 @@ def test_perfect_recovery_through_a_step_away_from_zero():
 
 
 def test_an_undecided_search_says_why(monkeypatch):
-    monkeypatch.setattr(pacing, "_STEPS", -88)
+    monkeypatch.setattr(moves, "_STEPS", -88)
     solution = sg.solve(one_layer("rademacher", "z", "0.4", "0.01"), digits=9)
     assert solution.free_entropy.grade == "estimated"
     assert "used up its steps" in solution.free_entropy.reason

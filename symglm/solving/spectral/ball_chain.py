@@ -11,9 +11,9 @@ from symglm.formula.precision import widened
 from symglm.solving.ball_chain import INFINITY, BallChain, State
 from symglm.solving.chain import Chain, inputs
 from symglm.solving.spectral.ball_spectrum import ball_law
-from symglm.solving.spectral.float_chain import SpectralFloatChain
-from symglm.solving.spectral.spectrum import answer, link_cost
 from symglm.solving.spectral.stage import Message, Range, Stage
+from symglm.solving.spectral_floats import SpectralFloatChain
+from symglm.solving.spectrum import answer, link_cost
 
 
 class SpectralBallChain(BallChain):

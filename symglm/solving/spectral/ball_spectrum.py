@@ -15,7 +15,7 @@ from symglm.formula.compiler import constant
 from symglm.formula.precision import float_above, float_below, from_fraction, widened, working_precision
 from symglm.inputs.weights import Weights, exact_values
 from symglm.runtime import checkpoint
-from symglm.solving.spectral.spectrum import EPSILON, Law, Listed, MarchenkoPastur, Means, Spectrum, upright
+from symglm.solving.spectrum import EPSILON, Law, Listed, MarchenkoPastur, Means, Spectrum, upright
 
 _MATRIX_BITS, _VECTOR_BITS = 160, 60
 _ENTRIES_AT_ONCE = 100_000

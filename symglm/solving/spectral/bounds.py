@@ -7,7 +7,7 @@ from flint import arb
 from symglm.solving.ball_chain import INFINITY, State
 from symglm.solving.chain import inputs
 from symglm.solving.spectral.ball_chain import SpectralBallChain
-from symglm.solving.spectral.spectrum import Law, answer
+from symglm.solving.spectrum import Law, answer
 
 
 @dataclass

@@ -12,7 +12,7 @@ from symglm.runtime import checkpoint
 from symglm.solving.ball_chain import State
 from symglm.solving.estimates import refined_state, start_of
 from symglm.solving.landscape import Branch
-from symglm.solving.pacing import UndecidedError
+from symglm.solving.moves import UndecidedError
 from symglm.solving.spectral.ball_chain import SpectralBallChain
 from symglm.solving.spectral.bounds import Box, Corner
 

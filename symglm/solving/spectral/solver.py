@@ -7,7 +7,7 @@ from flint import arb
 from symglm.errors import ConvergenceError, NoProofError
 from symglm.solving.estimates import Located
 from symglm.solving.landscape import Branch
-from symglm.solving.pacing import UndecidedError
+from symglm.solving.moves import UndecidedError
 from symglm.solving.report import Claim, Solver
 from symglm.solving.spectral.ball_chain import SpectralBallChain
 from symglm.solving.spectral.bounds import Box

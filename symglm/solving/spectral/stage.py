@@ -11,7 +11,7 @@ from symglm.formula.compiler import constant
 from symglm.formula.precision import to_fraction, widened
 from symglm.proof.protocol import Tolerances
 from symglm.solving.ball_chain import INFINITY
-from symglm.solving.spectral.float_chain import affine_parts
+from symglm.solving.spectral_floats import affine_parts
 
 if TYPE_CHECKING:
     from symglm.solving.spectral.ball_chain import SpectralBallChain

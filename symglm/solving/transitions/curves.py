@@ -9,8 +9,8 @@ from itertools import pairwise
 import numpy as np
 
 from symglm.errors import ConvergenceError
+from symglm.solving.census import census, level_of
 from symglm.solving.float_chain import Vector
-from symglm.solving.search import census, level_of
 from symglm.solving.transitions.family import Family
 from symglm.solving.transitions.stepping import HEADROOM, SPAN, Point, Stepper, blind_links
 

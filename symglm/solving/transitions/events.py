@@ -7,8 +7,8 @@ from itertools import combinations, pairwise
 import numpy as np
 
 from symglm.errors import ConvergenceError
+from symglm.solving.census import held, level_of, settle
 from symglm.solving.float_chain import Vector
-from symglm.solving.search import held, level_of, settle
 from symglm.solving.transitions.curves import Arc, Diagram, End
 from symglm.solving.transitions.family import Family
 from symglm.solving.transitions.stepping import Point

@@ -14,11 +14,11 @@ from symglm.solving.ball_chain import INFINITY, BallChain, State, exactly
 from symglm.solving.bends import same
 from symglm.solving.bottleneck import thread
 from symglm.solving.cost_bounds import cost_ceiling
-from symglm.solving.course import Course
 from symglm.solving.fronts import LOWER, UPPER, Box, Front, foothold, holds_back, is_beyond, rises_from
 from symglm.solving.landscape import find_branches
-from symglm.solving.optimum import Search, barrier
-from symglm.solving.pacing import Pace, UndecidedError, advance, edge_foothold, step_off_edge
+from symglm.solving.linearisation import Course
+from symglm.solving.moves import Pace, UndecidedError, advance, edge_foothold, step_off_edge
+from symglm.solving.search import Search, barrier
 from symglm.solving.transitions.events import Crossing, Event, Loss
 from symglm.solving.transitions.family import Anywhere
 from symglm.solving.transitions.polish import Polished, Polisher, carried

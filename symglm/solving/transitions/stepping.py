@@ -8,8 +8,8 @@ from scipy.optimize import brentq
 
 from symglm.errors import ConvergenceError
 from symglm.runtime import checkpoint
+from symglm.solving.census import growth_rate
 from symglm.solving.float_chain import FloatChain, Vector
-from symglm.solving.search import growth_rate
 from symglm.solving.transitions.family import Family
 
 # A wide range counts as much as this many units of ln r.

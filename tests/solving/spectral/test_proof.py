@@ -14,7 +14,7 @@ from symglm.inputs.weights import as_weights
 from symglm.solving.ball_chain import BallChain
 from symglm.solving.chain import Chain
 from symglm.solving.landscape import find_branches
-from symglm.solving.pacing import UndecidedError
+from symglm.solving.moves import UndecidedError
 from symglm.solving.spectral import ball_spectrum
 from symglm.solving.spectral.bounds import Box, Corner
 from symglm.solving.spectral.proof import Search, enclose

@@ -15,7 +15,7 @@ from symglm.formula.precision import working_precision
 from symglm.solving.chain import Chain
 from symglm.solving.float_chain import FloatChain
 from symglm.solving.landscape import chain_landscape
-from symglm.solving.spectral.spectrum import Spectrum
+from symglm.solving.spectrum import Spectrum
 
 RANDOM = np.random.default_rng(0)
 MATRICES = {

@@ -11,7 +11,7 @@ from symglm.analysis.lowering import lower
 from symglm.methods.exact import affine_slope
 from symglm.solving.chain import Chain, Source, inputs
 from symglm.solving.float_chain import FLOOR, FloatChain, Limit, Vector
-from symglm.solving.spectral.spectrum import answer, link_cost
+from symglm.solving.spectrum import answer, link_cost
 
 # Noise below this multiple of the floor counts as that much, so that a noiseless output has a finite precision.
 # It lies far below the floor, so that it does not bend a curve of fixed points on its way there.

@@ -12,11 +12,11 @@ from symglm.runtime import checkpoint
 from symglm.solving.ball_chain import BallChain, State
 from symglm.solving.bends import same
 from symglm.solving.bottleneck import is_worthwhile, thread
+from symglm.solving.census import settle
 from symglm.solving.chain import inputs
 from symglm.solving.cost_bounds import sufficient_signal
-from symglm.solving.course import Course
 from symglm.solving.fronts import LOWER, Box, Foothold, Front
-from symglm.solving.search import settle
+from symglm.solving.linearisation import Course
 
 _STEPS = 1500
 # Proofs are steered by floats, which cannot hold a width below about 1e-300.

@@ -17,7 +17,7 @@ from symglm.solving.chain import Chain, as_model
 from symglm.solving.float_chain import FloatChain
 from symglm.solving.landscape import Landscape, chain_landscape
 from symglm.solving.report import Reporter
-from symglm.solving.result import Solution
+from symglm.solving.results import Solution
 
 # The digits added to the goal in successive attempts.
 _EXTRA_DIGITS = (0, 4, 12)
