@@ -7,10 +7,10 @@ from typing import Any
 
 from symglm import runtime
 from symglm.batch.check import Question, answered, judged
-from symglm.batch.check_report import Check, number_text
+from symglm.batch.check_report import Check
 from symglm.batch.runner import Runner
-from symglm.batch.subject import Subject
-from symglm.batch.verdicts import Claim, Tolerance
+from symglm.batch.subject import INPUTS, Subject
+from symglm.batch.verdicts import Stated, Tolerance
 from symglm.errors import InputError, suggestion
 from symglm.files.numerals import Number
 from symglm.formula.parser import as_number
@@ -38,7 +38,6 @@ _HARD: dict[str, list[tuple[float, ...]]] = {
         *[(0.5, 1.0, 1e-4), (0.5, 1.0, 1e-8), (5e-5, 1e-4, 1e-5), (50.0, 100.0, 0.125)],
     ],
 }
-_NAMES = {"prior": ("r",), "hidden": ("q", "r", "rho"), "output": ("q", "rho", "noise")}
 
 
 def default_points(kind: str, *, hard: bool = True) -> list[dict[str, float]]:
@@ -47,9 +46,9 @@ def default_points(kind: str, *, hard: bool = True) -> list[dict[str, float]]:
     >>> default_points("prior", hard=False)
     [{'r': 0.125}, {'r': 1.0}, {'r': 5.0}]
     """
-    if not isinstance(kind, str) or kind not in _NAMES:
-        raise InputError(f"There are no default points for {kind!r:.40}. {suggestion(str(kind), _NAMES)}")
-    return [dict(zip(_NAMES[kind], point, strict=True)) for point in _ORDINARY[kind] + _HARD[kind] * bool(hard)]
+    if not isinstance(kind, str) or kind not in _ORDINARY:
+        raise InputError(f"There are no default points for {kind!r:.40}. {suggestion(str(kind), _ORDINARY)}")
+    return [dict(zip(INPUTS[kind], point, strict=True)) for point in _ORDINARY[kind] + _HARD[kind] * bool(hard)]
 
 
 def _exactly(given: Any, name: str) -> Number:
@@ -127,11 +126,9 @@ def assert_matches(
         except Exception as error:
             error.add_note(f"symglm.testing called the function with {point}.")
             raise
-        claims = {name: Claim(name, value, tolerance) for name, value in _outputs(returned, about, quantity).items()}
-        shown = {name: number_text(value) for name, value in exact.items()}
-        questions.append(
-            Question(f"point {number}", {name: str(value) for name, value in exact.items()}, shown, claims)
-        )
+        outputs = _outputs(returned, about, quantity)
+        claims = {name: Stated(name, value, tolerance) for name, value in outputs.items()}
+        questions.append(Question.at(f"point {number}", exact, {}, claims))
     with runtime.time_budget(time_budget):
         result = judged(about, questions, answered(about, questions, method, None, Runner()), str(tolerance), ())
     if not result:

@@ -12,13 +12,13 @@ from typing import Any
 from symglm import runtime
 from symglm.algebra.text import as_text
 from symglm.batch.check_report import Check, Entry, correct_digits, number_text
-from symglm.batch.mismatches import Sample, convention
+from symglm.batch.mismatches import Disagreement, convention
 from symglm.batch.runner import Record, Runner
 from symglm.batch.subject import Subject
-from symglm.batch.table_file import RADIUS, Row, TableFile
-from symglm.batch.verdicts import Claim, Tolerance, references, scientific
+from symglm.batch.verdicts import Stated, Task, Tolerance, references, scientific
 from symglm.errors import InputError
 from symglm.files.numerals import Number
+from symglm.files.table_file import RADIUS, TableFile, TableRow
 from symglm.formula.parser import as_number
 from symglm.inputs.axes import Place
 from symglm.inputs.network import Model, located
@@ -34,21 +34,26 @@ class Question:
     where: str
     place: Place
     shown: Place
-    claims: dict[str, Claim]
+    claims: dict[str, Stated]
+
+    @staticmethod
+    def at(where: str, point: Mapping[str, Number], fixed: Place, claims: dict[str, Stated]) -> "Question":
+        shown = {name: number_text(number) for name, number in point.items()}
+        return Question(where, fixed | {name: str(number) for name, number in point.items()}, shown, claims)
 
 
 def _as_float(number: Number | str) -> float:
     return float(number if isinstance(number, str) else scientific(number, 17))
 
 
-def _sample(subject: Subject, question: Question, name: str, found: Record) -> Sample:
+def _sample(subject: Subject, question: Question, name: str, found: Record) -> Disagreement:
     values = {key: float(value["value"]) for key, value in found.items() if key != "error"}
     place = {key: str(float(as_number(text, key))) for key, text in question.place.items()}
     noise, width = float(place.get("noise", 0)), 1.0
     if isinstance(subject.source, Model):
         model = subject.source.with_parameters(dict(subject.settings) | question.place)._bound()
         noise, width = float(model.noise), float(model.alpha_tildes[-1])
-    return Sample(_as_float(question.claims[name].number), values, noise, width, place)
+    return Disagreement(_as_float(question.claims[name].number), values, noise, width, place)
 
 
 def _entries(questions: Sequence[Question], answers: Sequence[Record]) -> Iterator[Entry]:
@@ -86,7 +91,7 @@ def answered(
     subject: Subject, questions: Sequence[Question], method: str, digits: int | None, runner: Runner
 ) -> list[Record]:
     """The references for each question; those about one point share them."""
-    tasks: dict[str, tuple[Place, list[tuple[str, Claim]]]] = {}
+    tasks: dict[str, Task] = {}
     for question in questions:
         tasks.setdefault(str(question.place), (question.place, []))[1].extend(question.claims.items())
     compute = partial(references, subject, method, 1 if digits is None else as_digits(digits))
@@ -119,17 +124,16 @@ def _fixed_inputs(subject: Subject, given: Mapping[str, Any], columns: set[str])
     return subject.defaults | fixed
 
 
-def _question(row: Row, subject: Subject, fixed: Place, tolerance: Tolerance, trusts_radii: bool) -> Question:
+def _question(row: TableRow, subject: Subject, fixed: Place, tolerance: Tolerance, trusts_radii: bool) -> Question:
     point = {name: number for name, number in row.numbers.items() if name in (*subject.inputs, *subject.parameters)}
     for name, number in point.items():
         if isinstance(number, float):
             raise InputError(f"In {row.where}, {name} is {'missing' if math.isnan(number) else 'infinite'}.")
-    claims = {name: Claim(name, number, tolerance) for name, number in row.numbers.items() if name in subject.results}
+    claims = {name: Stated(name, number, tolerance) for name, number in row.numbers.items() if name in subject.results}
     for name, claim in claims.items():
         if trusts_radii and isinstance(radius := row.numbers.get(name + RADIUS), Fraction):
             claims[name] = replace(claim, radius=radius)
-    shown = {name: number_text(number) for name, number in point.items()}
-    return Question(row.where, fixed | {name: str(number) for name, number in point.items()}, shown, claims)
+    return Question.at(row.where, point, fixed, claims)
 
 
 def _questions(
@@ -173,6 +177,7 @@ def check(
     """
     method_named(method)
     runner, tolerance = Runner(jobs, executor), Tolerance.of(rtol, atol)
+    given = {"q": q, "r": r, "rho": rho, "noise": noise}
     with located(str(path)):
         file = TableFile.at(path)
     if subject is not None:
@@ -186,14 +191,9 @@ def check(
     with runtime.time_budget(time_budget), located(str(path)):
         if subject is None:
             about = Subject.specified(file.specification)
-        questions, notes = _questions(
-            file, about, {"q": q, "r": r, "rho": rho, "noise": noise}, tolerance, trusts_radii
-        )
+        questions, notes = _questions(file, about, given, tolerance, trusts_radii)
         result = judged(about, questions, answered(about, questions, method, digits, runner), standard, notes)
-        if (
-            file.specification is not None
-            and not result
-            and (made_for := Subject.specified(file.specification)) != about
-        ):
-            result = replace(result, notes=(*result.notes, f"The table was made for {made_for}."))
+        made_for = about if result or file.specification is None else Subject.specified(file.specification)
+    if made_for != about:
+        return replace(result, notes=(*result.notes, f"The table was made for {made_for}."))
     return result

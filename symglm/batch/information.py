@@ -7,13 +7,12 @@ from typing import Any
 
 import sympy as sp
 
-import symglm
 from symglm import runtime
 from symglm.analysis.lowering import lower
-from symglm.batch.rows import Rows
-from symglm.batch.runner import Record, Runner
+from symglm.batch.rows import Rows, heading_of
+from symglm.batch.runner import Record, Runner, recorded
 from symglm.errors import AccuracyError, InputError
-from symglm.files.text import aligned, csv_text
+from symglm.files.text import aligned
 from symglm.inputs.network import Model, located
 from symglm.inputs.snapshots import in_order, is_path, with_snapshot
 from symglm.methods.choice import as_digits, method_named
@@ -37,12 +36,7 @@ def _shown(value: Value | None) -> str:
 class Information(Rows):
     """One row for each snapshot and each layer 0 … L; the layer changes fastest."""
 
-    def column(self, name: str) -> Any:
-        """A result as floats, by layer, or by snapshot and layer. NaN stands where there is none."""
-        return super().column(name).reshape(self.to_json()["shape"])
-
-    def csv(self) -> str:
-        return csv_text(self._csv_lines(["file"] * ("snapshot" in self.to_json()["inputs"])))
+    _UNGRADED = ("file",)
 
     def __repr__(self) -> str:
         document, rows = self.to_json(), self.rows
@@ -60,16 +54,13 @@ class Information(Rows):
         return "\n".join([heading, *aligned(lines), *why, *document["notes"]])
 
 
-def _record(layers: Layers | None) -> Record:
-    return {"layers": [{name: value.to_json() for name, value in layer.items()} for layer in layers]} if layers else {}
+def _record(layers: Layers) -> Record:
+    return {"layers": [{name: value.to_json() for name, value in layer.items()} for layer in layers]}
 
 
 def _measured(model: Model, readout: sp.Expr, digits: int, method: str, snapshot: Any) -> Record:
     chain = Chain.of(model if snapshot is None else with_snapshot(model, snapshot))
-    try:
-        return _record(layer_informations(chain, readout, digits, method))
-    except AccuracyError as error:
-        raise type(error)(str(error), _record(error.result)) from None
+    return recorded(lambda: layer_informations(chain, readout, digits, method), _record)
 
 
 def _place(index: int, snapshot: Any) -> str:
@@ -126,13 +117,7 @@ def information(
         origin = {} if snapshots is None else {"snapshot": str(index), "file": str(snapshot) * is_path(snapshot)}
         for layer, values in enumerate(record.get("layers", [{}] * len(chain.sources))):
             rows.append(origin | {"layer": str(layer)} | values | error)
-    heading = {
-        "format": "symglm information",
-        "format_version": FORMAT_VERSION,
-        "symglm": symglm.__version__,
-        "model": repr(model),
-        "method": method,
-        "digits": digits,
+    heading = heading_of("symglm information", FORMAT_VERSION, method, digits, model=repr(model)) | {
         "readout": str(noise),
         "inputs": ["layer"] if snapshots is None else ["snapshot", "layer"],
         "shape": [len(tasks)] * (snapshots is not None) + [len(chain.sources)],

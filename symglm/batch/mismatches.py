@@ -22,8 +22,8 @@ _LOOSE = 1e-4
 
 
 @dataclass(frozen=True)
-class Sample:
-    """One row of a column. `width` is n_L/n_0 for a model, and 1 otherwise."""
+class Disagreement:
+    """One number that failed. `width` is n_L/n_0 for a model, and 1 otherwise."""
 
     number: float
     references: Mapping[str, float]
@@ -32,7 +32,7 @@ class Sample:
     place: Place
 
 
-def _constants(sample: Sample) -> dict[str, float]:
+def _constants(sample: Disagreement) -> dict[str, float]:
     constants = {"½ ln(2πe)": math.log(2 * math.pi * math.e) / 2, "½ ln(2π)": math.log(2 * math.pi) / 2, "½": 0.5}
     if sample.noise > 0:
         half_log = math.log(sample.noise) / 2
@@ -44,7 +44,7 @@ def _constants(sample: Sample) -> dict[str, float]:
     return {prefix + name: sample.width * value for name, value in constants.items()}
 
 
-def _readings(name: str, sample: Sample) -> Iterator[tuple[str, float]]:
+def _readings(name: str, sample: Disagreement) -> Iterator[tuple[str, float]]:
     """What the number might be in place of the reference, the likeliest first."""
     reference = sample.references[name]
     yield from ((text.format("the reference"), factor * reference) for factor, text in _FACTORS.items() if factor != 1)
@@ -61,10 +61,10 @@ def _readings(name: str, sample: Sample) -> Iterator[tuple[str, float]]:
             )
 
 
-def convention(name: str, samples: Sequence[Sample], rtol: float) -> str | None:
+def convention(name: str, samples: Sequence[Disagreement], rtol: float) -> str | None:
     """One reading that explains all these rows, far better than the reference does."""
 
-    def fits(sample: Sample, value: float) -> bool:
+    def fits(sample: Disagreement, value: float) -> bool:
         gap = abs(sample.number - value)
         return gap <= min(max(rtol, _LOOSE) * abs(value), abs(sample.number - sample.references[name]) / 100)
 

@@ -1,23 +1,30 @@
-"""What sweeps and tables share: rows of values, as Python objects, JSON and CSV."""
+"""What sweeps, tables and `information` share: rows of values, as Python objects, JSON and CSV."""
 
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from flint import arb
 from numpy.typing import NDArray
 
+import symglm
 from symglm.batch.runner import Record
 from symglm.errors import InputError, suggestion
-from symglm.files.text import aligned
+from symglm.files.text import aligned, csv_text
 from symglm.formula.precision import from_fraction, widened, working_precision
 from symglm.inputs.axes import described
 from symglm.proof.value import Value
 
 _SHOWN_ROWS = 20
+
+
+def heading_of(format: str, version: int, method: str, digits: int, **subject: Any) -> Record:
+    """What every file of rows starts with."""
+    versions = {"format": format, "format_version": version, "symglm": symglm.__version__}
+    return versions | subject | {"method": method, "digits": digits}
 
 
 def is_value(entry: Any) -> bool:
@@ -49,6 +56,7 @@ class Rows:
     """Held as JSON text, which makes it immutable and picklable, and the same after a resumed run."""
 
     _document: str
+    _UNGRADED: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
     def _of(cls, heading: Record, records: Sequence[Record]) -> Self:
@@ -74,17 +82,18 @@ class Rows:
         )
 
     def column(self, name: str) -> NDArray[np.float64]:
-        """An input or a result as floats, with NaN where there is none."""
+        """An input or a result as floats, with NaN where there is none. Only in a table is the array always flat."""
         document = self.to_json()
         if name not in (known := [*document["inputs"], *document["columns"]]):
             raise InputError(f"There is no column {name!r:.40}. {suggestion(str(name), known)}")
-        return np.array([float(_plain(row.get(name)) or "nan") for row in document["rows"]])
+        values = np.array([float(_plain(row.get(name)) or "nan") for row in document["rows"]])
+        return values.reshape(document.get("shape", -1))
 
-    def _csv_lines(self, plain_columns: Sequence[str]) -> list[list[str]]:
+    def csv(self) -> str:
         """A row's grade is the weakest among its values."""
         document = self.to_json()
-        graded = [name for name in document["columns"] if name not in plain_columns]
-        plain = [name for name in document["columns"] if name in plain_columns]
+        graded = [name for name in document["columns"] if name not in self._UNGRADED]
+        plain = [name for name in document["columns"] if name in self._UNGRADED]
         paired = [name + ending for name in graded for ending in ("", "_radius")]
         lines = [[*document["inputs"], *paired, *plain, "grade", "reason", "error"]]
         for row in document["rows"]:
@@ -99,7 +108,11 @@ class Rows:
                     row.get("error", ""),
                 ]
             )
-        return lines
+        return csv_text(lines)
+
+    def _text(self, suffix: str) -> str:
+        """What a file with this suffix holds."""
+        return self.csv() if suffix == ".csv" else self._document
 
     def _summary(self, title: str, columns: Sequence[str]) -> str:
         document = self.to_json()

@@ -34,6 +34,14 @@ class Outcome(NamedTuple):
     is_refused: bool = False
 
 
+def recorded(compute: Callable[[], Result], as_record: Callable[[Result], Record]) -> Record:
+    """The result as a record, and likewise the best result that an AccuracyError holds."""
+    try:
+        return as_record(compute())
+    except AccuracyError as error:
+        raise type(error)(str(error), error.result and as_record(error.result)) from None
+
+
 def _failed(error: BaseException, is_final: bool = True) -> Outcome:
     is_planned = isinstance(error, InputError | AccuracyError)
     message = " ".join((str(error) if is_planned else f"{type(error).__name__}: {error}").split())

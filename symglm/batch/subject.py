@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from symglm.algebra.functions import symbol
 from symglm.algebra.text import as_text
-from symglm.batch.runner import Record
+from symglm.batch.runner import Record, recorded
 from symglm.batch.sweep import MODEL_RESULTS
-from symglm.errors import AccuracyError, InputError, suggestion
+from symglm.errors import InputError, suggestion
 from symglm.inputs.axes import Place
 from symglm.inputs.channel import Channel, as_prior
 from symglm.inputs.distribution import Distribution
@@ -18,7 +19,7 @@ from symglm.methods.scalars import psi_hidden, psi_output, psi_prior
 from symglm.solving.chain import as_model
 from symglm.solving.solve import solve
 
-_INPUTS = {"prior": ("r",), "hidden": ("q", "r", "rho"), "output": ("q", "rho", "noise"), "model": ()}
+INPUTS = {"prior": ("r",), "hidden": ("q", "r", "rho"), "output": ("q", "rho", "noise"), "model": ()}
 _RESULTS = {
     "prior": ("psi", "dpsi_dr", "rho_out", "mmse", "mutual_information"),
     "hidden": ("psi", "dpsi_dq", "dpsi_dr", "rho_out", "mmse", "mutual_information"),
@@ -38,8 +39,8 @@ class Subject:
 
     @staticmethod
     def of(given: Any, kind: str, parameters: Mapping[Any, Any] | None) -> "Subject":
-        if not isinstance(kind, str) or kind not in _INPUTS:
-            raise InputError(f"Unknown kind {kind!r:.40}. {suggestion(str(kind), _INPUTS)}")
+        if not isinstance(kind, str) or kind not in INPUTS:
+            raise InputError(f"Unknown kind {kind!r:.40}. {suggestion(str(kind), INPUTS)}")
         source = as_model(given, None) if kind == "model" else as_prior(given) if kind == "prior" else Channel(given)
         values = as_values(parameters)
         subject = Subject(kind, source, tuple(sorted((name.name, as_text(value)) for name, value in values.items())))
@@ -48,7 +49,7 @@ class Subject:
 
     @property
     def inputs(self) -> tuple[str, ...]:
-        return _INPUTS[self.kind]
+        return INPUTS[self.kind]
 
     @property
     def defaults(self) -> Place:
@@ -85,12 +86,8 @@ class Subject:
 
         point = {name: place[name] for name in self.inputs}
         parameters = dict(self.settings) | {name: text for name, text in place.items() if name not in point}
-        try:
-            return picked(
-                _FUNCTIONS[self.kind](self.source, **point, digits=digits, method=method, parameters=parameters)
-            )
-        except AccuracyError as error:
-            raise type(error)(str(error), error.result and picked(error.result)) from None
+        compute = partial(_FUNCTIONS[self.kind], self.source, digits=digits, method=method, parameters=parameters)
+        return recorded(lambda: compute(**point), picked)
 
     def specification(self) -> Record:
         """Text from which `Subject.specified` makes the same prior or channel."""

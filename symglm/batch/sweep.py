@@ -9,16 +9,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-import symglm
 from symglm import runtime
 from symglm.batch.branches import number_branches
 from symglm.batch.following import STATE, Guess, rounds
-from symglm.batch.rows import Rows
+from symglm.batch.rows import Rows, heading_of
 from symglm.batch.runner import Record, Runner
 from symglm.errors import AccuracyError, ConvergenceError, InputError
-from symglm.files.text import csv_text
 from symglm.files.writing import writable
 from symglm.inputs.axes import Place, places, varied
 from symglm.inputs.network import Model
@@ -39,12 +36,7 @@ _INFORMED = "mmse_informed_estimate"
 class Sweep(Rows):
     """One row for each point of the grid; the last parameter changes fastest."""
 
-    def column(self, name: str) -> NDArray[np.float64]:
-        """A parameter or a result as floats, with one axis for each parameter, and NaN where there is none."""
-        return super().column(name).reshape(self.to_json()["shape"])
-
-    def csv(self) -> str:
-        return csv_text(self._csv_lines([_INFORMED, "hard"]))
+    _UNGRADED = (_INFORMED, "hard")
 
     def __repr__(self) -> str:
         return self._summary("Sweep", ["mutual_information", "mmse", "mmse_amp", "hard"])
@@ -133,13 +125,7 @@ def sweep(
     axes = varied(vary, digits)
     _check_names(model, list(axes), parameters)
     shape = [len(values) for values in axes.values()]
-    heading = {
-        "format": "symglm sweep",
-        "format_version": FORMAT_VERSION,
-        "symglm": symglm.__version__,
-        "model": repr(model),
-        "method": method,
-        "digits": digits,
+    heading = heading_of("symglm sweep", FORMAT_VERSION, method, digits, model=repr(model)) | {
         "inputs": list(axes),
         "roles": {name: _roles(model, name) for name in axes},
         "shape": shape,
@@ -150,10 +136,7 @@ def sweep(
         number_branches(records, shape[-1])
         return Sweep._of(heading, [{key: record[key] for key in record if key != STATE} for record in records])
 
-    def written(result: Sweep, suffix: str) -> str:
-        return result.csv() if suffix == ".csv" else result._document
-
     target = None if output is None else writable(output, (".csv", ".json"))
     points, compute = places(axes), partial(_solved, model, digits, method)
     with runtime.time_budget(time_budget):
-        return runner.grid(compute, points, assemble, heading, target, written, partial(rounds, points, shape[-1]))
+        return runner.grid(compute, points, assemble, heading, target, Sweep._text, partial(rounds, points, shape[-1]))

@@ -8,16 +8,14 @@ from decimal import Decimal
 from functools import partial
 from typing import Any
 
-import symglm
 from symglm import runtime
-from symglm.batch.heading import FORMAT, FORMAT_VERSION, heading_lines
-from symglm.batch.rows import Rows
-from symglm.batch.runner import Record, Runner
+from symglm.batch.rows import Rows, heading_of
+from symglm.batch.runner import Runner
 from symglm.batch.subject import Subject
 from symglm.batch.table_latex import latex_table
 from symglm.batch.tabulation import table_row
 from symglm.errors import InputError, suggestion
-from symglm.files.text import csv_text
+from symglm.files.heading import FORMAT, FORMAT_VERSION, heading_lines
 from symglm.files.writing import writable
 from symglm.inputs.axes import Axes, Place, axis, places, varied
 from symglm.methods.choice import as_digits, method_named
@@ -36,12 +34,17 @@ _CONVENTIONS = {
 class Table(Rows):
     """Reference values, one row for each point of a grid."""
 
+    _UNGRADED = ("confirmed",)
+
     def csv(self) -> str:
-        return heading_lines(self.to_json(), "#") + csv_text(self._csv_lines(["confirmed"]))
+        return heading_lines(self.to_json(), "#") + super().csv()
 
     def latex(self, standalone: bool = False) -> str:
         """Tabulars that need no package, or a whole document."""
         return latex_table(self.to_json(), standalone)
+
+    def _text(self, suffix: str, standalone: bool = False) -> str:
+        return self.latex(standalone) if suffix == ".tex" else super()._text(suffix)
 
     def __repr__(self) -> str:
         document = self.to_json()
@@ -124,24 +127,12 @@ def table(
     target = None if output is None else writable(output, (".csv", ".json", ".tex"))
     if standalone and (target is None or target.suffix.lower() != ".tex"):
         raise InputError("standalone makes a LaTeX document, so the output must be a .tex file.")
-    heading = {
-        "format": FORMAT,
-        "format_version": FORMAT_VERSION,
-        "symglm": symglm.__version__,
-        "specification": about.specification(),
-        "method": method,
-        "digits": digits,
+    heading = heading_of(FORMAT, FORMAT_VERSION, method, digits, specification=about.specification()) | {
         "conventions": f"{_CONVENTIONS[kind]} {_SHARED}",
         "inputs": list(axes),
         "columns": wanted + ["confirmed"] * bool(confirm),
     }
-
-    def assemble(records: list[Record]) -> Table:
-        return Table._of(heading, records)
-
-    def written(result: Table, suffix: str) -> str:
-        return result.csv() if suffix == ".csv" else result.latex(standalone) if suffix == ".tex" else result._document
-
+    assemble, written = partial(Table._of, heading), partial(Table._text, standalone=standalone)
     compute = partial(table_row, about, wanted, digits, method, bool(confirm))
     points = [place for place in places(axes) if _exists(place, about)]
     with runtime.time_budget(time_budget):

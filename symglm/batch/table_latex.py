@@ -1,9 +1,9 @@
-"""A reference table as LaTeX. `symglm.batch.table_file` reads it back."""
+"""A reference table as LaTeX. `symglm.files.table_file` reads it back."""
 
 from collections.abc import Iterator, Sequence
 
-from symglm.batch.heading import heading_lines
 from symglm.batch.runner import Record
+from symglm.files.heading import heading_lines
 from symglm.files.text import PREAMBLE, escaped
 from symglm.symbolic.typeset_names import latex_name
 

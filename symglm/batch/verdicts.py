@@ -68,7 +68,7 @@ def scientific(number: Number, digits: int) -> str:
 
 
 @dataclass(frozen=True)
-class Claim:
+class Stated:
     """A number to be checked, which passes within `radius` too if it states one."""
 
     column: str
@@ -109,7 +109,11 @@ class Claim:
         return False if gap - radius > self._allowed(abs(mid) + radius) else None
 
 
-def references(subject: Subject, method: str, least_digits: int, task: tuple[Place, list[tuple[str, Claim]]]) -> Record:
+Task = tuple[Place, list[tuple[str, Stated]]]
+"""A point, and the numbers that are stated there, by column."""
+
+
+def references(subject: Subject, method: str, least_digits: int, task: Task) -> Record:
     """The results at one point, accurate enough to decide each claim about them if that can be done."""
     place, claims = task
     needed = max(least_digits, *(claim.digits_needed() for _, claim in claims))

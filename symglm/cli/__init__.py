@@ -6,56 +6,24 @@ from collections.abc import Sequence
 from functools import cache
 from importlib import import_module
 from pkgutil import iter_modules
-from typing import Annotated, Any
+from typing import Any
 
 import typer
-from typer.core import TyperGroup
 
-import symglm
 from symglm.cli import commands
-from symglm.cli.options import SHORT_FLAGS
+from symglm.cli.application import APPLICATION
+from symglm.cli.flags import SHORT_FLAGS
 from symglm.cli.terminal import prepare_streams, tell
 from symglm.errors import AccuracyError, InputError
 
 BAD_INPUT, INACCURATE, INTERNAL_ERROR, INTERRUPTED = 2, 3, 70, 130
 
 
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        print(f"symglm {symglm.__version__}")
-        raise typer.Exit
-
-
-def _root(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
-    """Derived formulas and certified values for multilayer generalized linear models.
-
-    Exit status: 0 done, 1 check found a disagreement, 2 bad input, 3 accuracy not reached.
-    """
-
-
-class _Commands(TyperGroup):
-    def list_commands(self, ctx: Any) -> list[str]:
-        # Typer would put those with subcommands, the most used, last.
-        return sorted(self.commands)
-
-
 @cache
 def _command() -> Any:
-    application = typer.Typer(
-        cls=_Commands,
-        callback=_root,
-        no_args_is_help=True,
-        add_completion=False,
-        rich_markup_mode=None,
-        context_settings={"help_option_names": ["-h", "--help"]},
-    )
     for module in iter_modules(commands.__path__):
-        import_module(f"{commands.__name__}.{module.name}").register(application)
-    return typer.main.get_command(application)
+        import_module(f"{commands.__name__}.{module.name}")
+    return typer.main.get_command(APPLICATION)
 
 
 def _shield_formulas(arguments: Sequence[str]) -> list[str]:

@@ -10,10 +10,13 @@ import time
 import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, TypeVar
 
+import symglm as sg
 from symglm import runtime
 from symglm.errors import AccuracyError
+from symglm.figures.saving import figure_file
 
 Result = TypeVar("Result")
 
@@ -97,22 +100,36 @@ def show(result: Any, as_json: bool = False) -> None:
     print(json.dumps(result.to_json(), indent=2) if as_json else str(result).rstrip("\n"), flush=True)
 
 
-def deliver(compute: Callable[[], Result], use: Callable[[Result], None]) -> Result:
-    """Compute with progress, then `use` the result, or the best one found if the accuracy was missed."""
+def deliver(
+    compute: Callable[[], Result], use: Callable[[Result], None], plot: Path | None = None, drawn: Any = None
+) -> Result:
+    """Compute with progress, then `use` the result, or the best one found if the accuracy was missed.
+
+    The file `plot` gets the figure of `drawn`, which is the result unless it is given.
+    """
+
+    def hand_over(result: Result) -> None:
+        use(result)
+        if plot is not None:
+            with showing_progress():
+                sg.plot(result if drawn is None else drawn, plot)
+
+    if plot is not None:
+        figure_file(plot)
     try:
         with showing_progress():
             result = compute()
     except AccuracyError as error:
         if error.result is not None:
-            use(error.result)
+            hand_over(error.result)
         raise
-    use(result)
+    hand_over(result)
     return result
 
 
-def report(compute: Callable[[], Result], as_json: bool = False) -> Result:
-    """Compute and print a result that has `str` and `to_json`."""
-    return deliver(compute, lambda result: show(result, as_json))
+def report(compute: Callable[[], Result], as_json: bool, plot: Path | None = None, drawn: Any = None) -> Result:
+    """`deliver`, for a result that prints by `str` and `to_json`."""
+    return deliver(compute, lambda result: show(result, as_json), plot, drawn)
 
 
 def require_all_rows(grid: Any) -> None:

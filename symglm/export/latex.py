@@ -7,7 +7,7 @@ from itertools import groupby
 import sympy as sp
 
 from symglm.export.latex_math import latex_of
-from symglm.export.layout import Layout
+from symglm.export.layout import LineBreaker
 from symglm.export.width import width
 from symglm.files.text import PREAMBLE, escaped
 from symglm.symbolic.equations import Equation, Item, Section, Sentence, Verbatim, listed
@@ -31,17 +31,17 @@ def relation_of(equation: Equation) -> str:
     return equation.relation.replace("~", r"\sim")
 
 
-def _rows(equations: list[Equation], layout: Layout) -> list[list[str]]:
+def _rows(equations: list[Equation], breaker: LineBreaker) -> list[list[str]]:
     """For each equation, its aligned lines."""
     lefts = [math_of(equation.left) for equation in equations]
     room = _LINE - _RELATION - max((size for left in lefts if (size := width(left)) <= _LONGEST_LEFT), default=0)
     rows = []
     for equation, left in zip(equations, lefts, strict=True):
-        lines = [equation.right.latex] if isinstance(equation.right, Verbatim) else layout.lines(equation.right, room)
+        lines = [equation.right.latex] if isinstance(equation.right, Verbatim) else breaker.lines(equation.right, room)
         if width(left) <= _LONGEST_LEFT:
             start = [f"{left} &{relation_of(equation)} {lines[0]}"]
         else:
-            broken = [left] if isinstance(equation.left, Verbatim) else layout.lines(equation.left, room)
+            broken = [left] if isinstance(equation.left, Verbatim) else breaker.lines(equation.left, room)
             start = [*(f"&{line}" for line in broken), f"&{relation_of(equation)} {lines[0]}"]
         rows.append([*start, *(rf"&\quad {line}" for line in lines[1:])])
     return rows
@@ -80,7 +80,7 @@ def _subject(equation: Equation) -> sp.Basic | Verbatim:
     return equation.left
 
 
-def _blocks(section: Section, layout: Layout) -> Iterator[Sentence | list[str]]:
+def _blocks(section: Section, breaker: LineBreaker) -> Iterator[Sentence | list[str]]:
     """Sentences, and the lines of each display with its punctuation."""
     groups = [
         list(group)
@@ -91,10 +91,10 @@ def _blocks(section: Section, layout: Layout) -> Iterator[Sentence | list[str]]:
         equations = [item for item in group if isinstance(item, Equation)]
         yield from (item for item in group if isinstance(item, tuple))
         while equations:
-            rows = _rows(equations, layout)
+            rows = _rows(equations, breaker)
             equations = []
-            while layout.pending:
-                pending, layout.pending = layout.pending, []
+            while breaker.pending:
+                pending, breaker.pending = breaker.pending, []
                 equations += [Equation(*pair) for pair in pending]
             opening = following[0][0] if isinstance(following[0], tuple) else ""
             goes_on = bool(equations) or (isinstance(opening, str) and opening[:1].islower())
@@ -106,10 +106,10 @@ def _blocks(section: Section, layout: Layout) -> Iterator[Sentence | list[str]]:
 
 
 def document(sections: Iterable[Section], standalone: bool) -> str:
-    layout, lines = Layout(), []
+    breaker, lines = LineBreaker(), []
     for section in sections:
         lines += ["", rf"\subsection*{{{escaped(section.title)}}}"]
-        for block in _blocks(section, layout):
+        for block in _blocks(section, breaker):
             if isinstance(block, list):
                 lines += [r"\begin{align*}", " \\\\\n".join(f"  {line}" for line in block), r"\end{align*}"]
             else:
@@ -133,10 +133,10 @@ def _notebook_lines(sentence: Sentence) -> Iterator[str]:
 
 def notebook(sections: Iterable[Section]) -> str:
     """One displayed formula, which MathJax and KaTeX both typeset."""
-    layout, lines = Layout(), []
+    breaker, lines = LineBreaker(), []
     for section in sections:
         lines.append(rf"\textbf{{{section.title}}}")
-        for block in _blocks(section, layout):
+        for block in _blocks(section, breaker):
             if isinstance(block, list):
                 lines.append(r"\qquad\begin{aligned}" + r" \\ ".join(block) + r"\end{aligned}")
             else:

@@ -10,7 +10,8 @@ from symglm.export import notation
 from symglm.symbolic.symbols import Total
 from symglm.symbolic.typeset_names import latex_name
 
-_MARKS = {",": ", ", ";": "; ", "|": r" \mid "}
+_FUNCTIONS = {"Phi": r"\Phi", "DiracDelta": r"\delta", "erfinv": r"\operatorname{erf}^{-1}"}
+_FUNCTIONS |= {"Max": r"\max", "Min": r"\min", "Normal": r"\mathcal{N}"}
 _SHORT_EXPONENT = 30
 
 
@@ -23,7 +24,7 @@ def _powered(text: str, exp: str | None) -> str:
     return text if exp is None else f"{text}^{{{exp}}}"
 
 
-class Printer(LatexPrinter):
+class MathPrinter(LatexPrinter):
     def __init__(self) -> None:
         super().__init__({"ln_notation": True, "inv_trig_style": "full"})
 
@@ -105,18 +106,19 @@ class Printer(LatexPrinter):
 
     _print_ExpBase = _print_exp
 
-    def _call(self, head: str, arguments: tuple[sp.Expr, ...], marks: list[str]) -> str:
-        inner = "".join(self._print(a) + _MARKS.get(mark, "") for a, mark in zip(arguments, [*marks, ""], strict=True))
-        return head + fenced(inner)
+    def _call(self, head: str, call: sp.Expr) -> str:
+        return head + fenced(notation.arguments(call, self._print, r"\mid"))
 
     def _print_Function(self, node: sp.Expr, exp: str | None = None) -> str:
-        if not isinstance(node, AppliedUndef):
-            name = node.func.__name__
+        name = node.func.__name__
+        if isinstance(node, AppliedUndef):
+            head = f"P_{{{self._print(node.args[0])}}}" if name == "Law" else latex_name(name)
+        else:
             name = "arc" + name[1:] if name in ("asin", "acos", "atan") else name
-            head = r"\operatorname{erf}^{-1}" if name == "erfinv" else rf"\operatorname{{{name}}}"
-            return _powered(self._call(head, node.args, [","] * (len(node.args) - 1)), exp)
-        head = f"P_{{{self._print(node.args[0])}}}" if node.name == "Law" else latex_name(node.name)
-        return _powered(self._call(head, node.args, notation.separators(node)), exp)
+            head = _FUNCTIONS.get(name, rf"\operatorname{{{name}}}")
+        return _powered(self._call(head, node), exp)
+
+    _print_Max = _print_Min = _print_Phi = _print_Normal = _print_DiracDelta = _print_Function
 
     def _print_log(self, node: sp.Expr, exp: str | None = None) -> str:
         argument = node.args[0]
@@ -127,23 +129,8 @@ class Printer(LatexPrinter):
     def _print_Exp1(self, node: sp.Expr, exp: str | None = None) -> str:
         return "e"
 
-    def _print_Max(self, node: sp.Expr, exp: str | None = None) -> str:
-        arguments = tuple(sorted(node.args, key=lambda argument: argument.is_number))
-        return _powered(self._call("\\" + node.func.__name__.lower(), arguments, [","] * (len(arguments) - 1)), exp)
-
-    _print_Min = _print_Max
-
-    def _print_Phi(self, node: sp.Expr, exp: str | None = None) -> str:
-        return _powered(self._call(r"\Phi", node.args, []), exp)
-
     def _print_Mean(self, node: sp.Expr, exp: str | None = None) -> str:
         return _powered(r"\mathrm{E}" + fenced(self._print(node.args[0]), "[", "]"), exp)
-
-    def _print_Normal(self, node: sp.Expr, exp: str | None = None) -> str:
-        return _powered(self._call(r"\mathcal{N}", node.args, [";", ","]), exp)
-
-    def _print_DiracDelta(self, node: sp.Expr, exp: str | None = None) -> str:
-        return self._call(r"\delta", node.args, [])
 
     def _print_KroneckerDelta(self, node: sp.Expr, exp: str | None = None) -> str:
         return r"\mathbf{1}" + fenced(
@@ -157,12 +144,9 @@ class Printer(LatexPrinter):
         ((variable, order),) = node.variable_count
         function = node.expr
         if isinstance(function, AppliedUndef) and len(function.args) == 1:
-            return self._call(latex_name(function.name) + "'", function.args, [])
-        return (
-            _powered(rf"\partial_{{{self._print(variable)}}}", None if order == 1 else str(order))
-            + " "
-            + self._print(function)
-        )
+            return self._call(latex_name(function.name) + "'", function)
+        sign = _powered(rf"\partial_{{{self._print(variable)}}}", None if order == 1 else str(order))
+        return f"{sign} {self._print(function)}"
 
     def operator(self, node: sp.Expr) -> list[str]:
         """The signs, with their limits, that stand before an integrand or a summand."""
@@ -188,4 +172,4 @@ class Printer(LatexPrinter):
 
 
 def latex_of(formula: sp.Basic) -> str:
-    return str(Printer().doprint(formula))
+    return str(MathPrinter().doprint(formula))

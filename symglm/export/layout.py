@@ -9,7 +9,7 @@ from sympy.functions.elementary.piecewise import ExprCondPair
 
 from symglm.algebra.functions import z
 from symglm.export import notation
-from symglm.export.latex_math import Printer, latex_of
+from symglm.export.latex_math import MathPrinter, latex_of
 from symglm.export.width import width
 from symglm.symbolic.symbols import Total, k, y
 
@@ -33,7 +33,7 @@ def _is_tall(formula: sp.Basic) -> bool:
 
 
 @dataclass
-class Layout:
+class LineBreaker:
     """`names` holds each part that was named, and `pending` those whose definitions are still to be set."""
 
     names: dict[sp.Basic, sp.Expr] = field(default_factory=dict)
@@ -78,7 +78,7 @@ class Layout:
         if not factor.is_Add and (is_last or not notation.is_operator(factor)):
             return list(self._parts(factor, room))
         if factor.is_Add and _measured(factor)[1] <= room and not _is_tall(factor):
-            return [Printer().factor(factor)]
+            return [MathPrinter().factor(factor)]
         parts = list(self._parts(factor, room - 0.6))
         parts[0] = r"\biggl[" + parts[0]
         parts[-1] += r"\biggr]"
@@ -86,7 +86,7 @@ class Layout:
 
     def _product(self, product: sp.Expr, room: float) -> list[str]:
         """The parts of a product, without its sign."""
-        printer = Printer()
+        printer = MathPrinter()
         if width(
             whole := printer.unsigned(product) if notation.is_negative(product) else latex_of(product)
         ) <= room and not _is_tall(product):
@@ -114,7 +114,7 @@ class Layout:
             ends = {end for _, *pair in node.limits for end in pair if _measured(end)[1] > room / 3}
             limits = (limit.xreplace({end: self._name(end) for end in sp.ordered(ends)}) for limit in node.limits)
             node = sp.Expr.__new__(type(node), node.args[0], *limits)
-        *signs, last = Printer().operator(node)
+        *signs, last = MathPrinter().operator(node)
         first, *others = self._factor(node.args[0], max(room - width(last), 0.7 * room))
         yield from signs
         yield from [f"{last} {first}"] if width(last + first) <= room else [last, first]

@@ -1,6 +1,7 @@
 """The conventions that the text and LaTeX printers share: the order of terms and factors, and numbers."""
 
 import re
+from collections.abc import Callable
 from decimal import Context, Decimal
 
 import sympy as sp
@@ -103,15 +104,16 @@ def decimal(number: sp.Rational) -> str | None:
     return format(Context(prec=30).divide(Decimal(number.p), Decimal(number.q)), "f")
 
 
-def separators(function: AppliedUndef) -> list[str]:
-    """What stands between the arguments of a named function: "|", ";" or ","."""
-    marks = [","] * (len(function.args) - 1)
-    stem = function.name.partition("_")[0]
-    if marks and stem in _LAWS:
-        marks[0] = "|"
-    if marks and stem == "Psi":
-        marks[-1] = ";"
-    return marks
+def arguments(call: sp.Expr, printed: Callable[[sp.Expr], str], bar: str) -> str:
+    """What stands between the brackets of a function. `bar` is the sign for "given"."""
+    stem = call.name.partition("_")[0] if isinstance(call, AppliedUndef) else ""
+    parts = sorted(call.args, key=lambda part: part.is_number) if isinstance(call, sp.Max | sp.Min) else call.args
+    marks = ["", *[", "] * (len(parts) - 1)]
+    if len(parts) > 1 and (stem in _LAWS or isinstance(call, Normal)):
+        marks[1] = f" {bar} " if stem else "; "
+    if len(parts) > 1 and stem == "Psi":
+        marks[-1] = "; "
+    return "".join(mark + printed(part) for mark, part in zip(marks, parts, strict=False))
 
 
 def chain(indicator: Indicator) -> list[sp.Expr]:

@@ -15,10 +15,12 @@ from symglm.symbolic.symbols import Total
 from symglm.symbolic.typeset_names import text_name
 
 _COLUMNS = 100
-_MARKS = {",": ", ", ";": "; ", "|": " | "}
+_FUNCTIONS = {"Phi": "Φ", "log": "ln", "DiracDelta": "δ", "Abs": "abs", "gamma": "Γ"}
+_FUNCTIONS |= {"Max": "max", "Min": "min", "Normal": "N"}
+_CONSTANTS = {sp.oo: "∞", -sp.oo: "-∞", sp.pi: "π", sp.E: "e"}
 
 
-class _Printer(StrPrinter):
+class _TextPrinter(StrPrinter):
     def _print_Symbol(self, symbol: sp.Symbol) -> str:
         return text_name(symbol.name)
 
@@ -54,29 +56,18 @@ class _Printer(StrPrinter):
         )
         return f"√{base}" if power.exp == sp.S.Half else f"{base}^{exponent}"
 
-    def _call(self, head: str, arguments: Iterable[sp.Expr], marks: list[str]) -> str:
-        inner = "".join(self._print(a) + _MARKS.get(mark, "") for a, mark in zip(arguments, [*marks, ""], strict=True))
-        return f"{head}({inner})"
-
     def _print_Function(self, node: sp.Expr) -> str:
-        if isinstance(node, AppliedUndef):
-            head = f"P_{self._print(node.args[0])}" if node.name == "Law" else text_name(node.name)
-            return self._call(head, node.args, notation.separators(node))
         name = node.func.__name__
-        head = {"Phi": "Φ", "log": "ln", "DiracDelta": "δ", "Abs": "abs", "gamma": "Γ"}.get(name, name)
-        return self._call(head, node.args, [","] * (len(node.args) - 1))
+        if isinstance(node, AppliedUndef):
+            head = f"P_{self._print(node.args[0])}" if name == "Law" else text_name(name)
+        else:
+            head = _FUNCTIONS.get(name, name)
+        return f"{head}({notation.arguments(node, self._print, '|')})"
 
-    def _print_LatticeOp(self, node: sp.Expr) -> str:
-        arguments = sorted(node.args, key=lambda argument: argument.is_number)
-        return self._call(node.func.__name__.lower(), arguments, [","] * (len(arguments) - 1))
-
-    _print_Max = _print_Min = _print_LatticeOp
+    _print_Max = _print_Min = _print_Function
 
     def _print_Mean(self, node: sp.Expr) -> str:
         return f"E[{self._print(node.args[0])}]"
-
-    def _print_Normal(self, node: sp.Expr) -> str:
-        return self._call("N", node.args, [";", ","])
 
     def _print_Indicator(self, node: sp.Expr) -> str:
         return f"1{{{' < '.join(map(self._print, notation.chain(node)))}}}"
@@ -105,23 +96,16 @@ class _Printer(StrPrinter):
     def _print_Total(self, node: sp.Expr) -> str:
         return f"Σ_{self._print(node.args[1])} {self._row([node.args[0]])}"
 
-    def _print_Infinity(self, node: sp.Expr) -> str:
-        return "∞"
-
-    def _print_NegativeInfinity(self, node: sp.Expr) -> str:
-        return "-∞"
-
     def _print_Pi(self, node: sp.Expr) -> str:
-        return "π"
+        return _CONSTANTS[node]
 
-    def _print_Exp1(self, node: sp.Expr) -> str:
-        return "e"
+    _print_Exp1 = _print_Infinity = _print_NegativeInfinity = _print_Pi
 
 
 def text_of(part: str | sp.Basic | Verbatim) -> str:
     if isinstance(part, str | Verbatim):
         return part if isinstance(part, str) else part.text
-    return str(_Printer().doprint(part))
+    return str(_TextPrinter().doprint(part))
 
 
 def _equation_lines(equation: Equation) -> list[str]:

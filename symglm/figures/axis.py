@@ -34,7 +34,7 @@ def spans_decades(*errors: np.ndarray) -> bool:
 
 
 @dataclass(frozen=True)
-class Axis:
+class SweepAxis:
     """`order` sorts the parameter's values, and `places` are then their positions along the drawn axis."""
 
     label: str
@@ -43,12 +43,12 @@ class Axis:
     places: np.ndarray
 
     @staticmethod
-    def of(document: Record, name: str) -> "Axis":
+    def of(document: Record, name: str) -> "SweepAxis":
         values = np.array([float(text) for text in dict.fromkeys(row[name] for row in document["rows"])])
         increasing, order = np.unique(values, return_index=True)
         scale = _scale(increasing)
         places = np.log(increasing) if scale == "log" else increasing
-        return Axis(_label(name, document["roles"][name]), scale, order, places)
+        return SweepAxis(_label(name, document["roles"][name]), scale, order, places)
 
     def values(self, places: np.ndarray) -> np.ndarray:
         return np.exp(places) if self.scale == "log" else places

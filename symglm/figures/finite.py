@@ -2,16 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from symglm.figures.canvas import BLUE, GREY, ORANGE, new_figure
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from symglm.figures.canvas import BLUE, GREY, ORANGE, add_legend, new_figure
 from symglm.finite.estimate import Estimate
 from symglm.finite.interpolation import Interpolation
 from symglm.finite.simulation import Simulation
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _SIMULATED = {
     "free_entropy": "free entropy",
@@ -28,7 +27,7 @@ _INTERPOLATED = {
 _MOST_TICKS = 8
 
 
-def _bars(axes: "Axes", places: Sequence[float], estimates: Sequence[Estimate | None], **style: Any) -> None:
+def _bars(axes: Axes, places: Sequence[float], estimates: Sequence[Estimate | None], **style: Any) -> None:
     shown = [(x, e.mean, e.stderr) for x, e in zip(places, estimates, strict=True) if e and math.isfinite(e.mean)]
     if shown:
         axes.errorbar(*zip(*shown, strict=True), markersize=3.5, capsize=2, linewidth=1, **style)
@@ -36,14 +35,7 @@ def _bars(axes: "Axes", places: Sequence[float], estimates: Sequence[Estimate | 
         axes.text(0.5, 0.5, "not finite", color=GREY, horizontalalignment="center", transform=axes.transAxes)
 
 
-def _legend(figure: "Figure") -> None:
-    entries = {
-        label: line for axes in figure.axes for line, label in zip(*axes.get_legend_handles_labels(), strict=True)
-    }
-    figure.legend(entries.values(), entries, loc="outside upper center", ncols=3, frameon=False)
-
-
-def draw_simulation(simulation: Simulation) -> "Figure":
+def draw_simulation(simulation: Simulation) -> Figure:
     """Against 1/n₀, in which the leading correction is a straight line that ends at the limit."""
     figure = new_figure(7.0, 5.0)
     inverses = [1 / size.n for size in simulation.sizes]
@@ -59,11 +51,11 @@ def draw_simulation(simulation: Simulation) -> "Figure":
         axes.set(ylabel=label, xticks=list(ticks), xticklabels=list(ticks.values()), xlim=(0, 1.06 * inverses[0]))
     figure.axes[-1].set_ylim(0, 1.25 * figure.axes[-1].get_ylim()[1])
     figure.supxlabel("$n_0$, on a scale linear in $1/n_0$", fontsize="medium")
-    _legend(figure)
+    add_legend(figure, figure.axes, 3)
     return figure
 
 
-def draw_interpolation(interpolation: Interpolation) -> "Figure":
+def draw_interpolation(interpolation: Interpolation) -> Figure:
     figure = new_figure(7.0, 5.0)
     panels = dict(zip(_INTERPOLATED, figure.subplots(2, 2, sharex=True).flat, strict=True))
     styles = ({"color": BLUE, "marker": "o", "linestyle": "-"}, {"color": ORANGE, "marker": "s", "linestyle": "--"})
@@ -78,5 +70,5 @@ def draw_interpolation(interpolation: Interpolation) -> "Figure":
     for name in ("overlap", "fluctuation"):
         panels[name].axhline(0, linewidth=0)
     figure.supxlabel("time $t$", fontsize="medium")
-    _legend(figure)
+    add_legend(figure, figure.axes, 3)
     return figure

@@ -1,20 +1,16 @@
 """The information plane: one path for each layer, coloured by snapshot."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
+from matplotlib.figure import Figure
 
 from symglm.batch.information import Information
 from symglm.errors import InputError
 from symglm.figures.canvas import GREY, finite, new_figure
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 _MARKERS = "os^Dv<>p"
 
 
-def draw_information(information: Information) -> "Figure":
+def draw_information(information: Information) -> Figure:
     """The signal itself is left out: it is no layer of the network."""
     names = "input_information", "output_information"
     across, up = (finite(np.atleast_2d(information.column(name)))[:, 1:] for name in names)

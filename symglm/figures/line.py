@@ -66,7 +66,7 @@ def _jumps(
 
 
 @dataclass(frozen=True)
-class Line:
+class SweepLine:
     """`x` increases. `optimal` and `algorithmic` map each gap in which that error jumps to the place of the jump."""
 
     x: np.ndarray
@@ -74,9 +74,9 @@ class Line:
     algorithmic: dict[int, float]
 
     @staticmethod
-    def through(x: np.ndarray, rows: Sequence[Record]) -> "Line":
+    def through(x: np.ndarray, rows: Sequence[Record]) -> "SweepLine":
         lists = [row.get("fixed_points", ()) for row in rows]
-        return Line(x, _jumps(x, lists, _best, _lead), _jumps(x, lists, _uninformed, _squared_gap))
+        return SweepLine(x, _jumps(x, lists, _best, _lead), _jumps(x, lists, _uninformed, _squared_gap))
 
     def stepped(self, y: np.ndarray, jumps: dict[int, float]) -> Curve:
         """The curve through the points. Each side of a jump keeps its slope up to it."""

@@ -1,24 +1,24 @@
 """The phase diagram of a sweep over two parameters."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
+from matplotlib import colormaps
+from matplotlib.artist import Artist
+from matplotlib.colors import LogNorm, Normalize
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 
 from symglm.batch.sweep import Sweep
-from symglm.figures.axis import Axis, spans_decades
+from symglm.figures.axis import SweepAxis, spans_decades
 from symglm.figures.canvas import GREY, ORANGE, PALE_ORANGE, new_figure
-from symglm.figures.line import Line
-
-if TYPE_CHECKING:
-    from matplotlib.artist import Artist
-    from matplotlib.figure import Figure
+from symglm.figures.line import SweepLine
 
 _PIXELS = 600
 Profile = Callable[[np.ndarray], np.ndarray]
 
 
-def _knots(first: Line, second: Line) -> tuple[np.ndarray, np.ndarray]:
+def _knots(first: SweepLine, second: SweepLine) -> tuple[np.ndarray, np.ndarray]:
     """The places that correspond on two neighbouring lines: their ends, and the jumps that both have."""
     knots = [[line.x[0], line.x[-1]] for line in (first, second)]
     for own, other in ((first.optimal, second.optimal), (first.algorithmic, second.algorithmic)):
@@ -28,7 +28,7 @@ def _knots(first: Line, second: Line) -> tuple[np.ndarray, np.ndarray]:
     return np.sort(knots[0]), np.sort(knots[1])
 
 
-def _blended(across: np.ndarray, lines: Sequence[Line], profiles: Sequence[Profile]) -> np.ndarray:
+def _blended(across: np.ndarray, lines: Sequence[SweepLine], profiles: Sequence[Profile]) -> np.ndarray:
     """An image of the profiles. Between two lines they slide into each other, which keeps a slanted jump sharp."""
     along = np.linspace(lines[0].x[0], lines[0].x[-1], _PIXELS)
     image = []
@@ -40,12 +40,12 @@ def _blended(across: np.ndarray, lines: Sequence[Line], profiles: Sequence[Profi
     return np.array(image)
 
 
-def _error_profile(line: Line, errors: np.ndarray, is_logarithmic: bool) -> Profile:
+def _error_profile(line: SweepLine, errors: np.ndarray, is_logarithmic: bool) -> Profile:
     places, heights = line.stepped(errors, line.optimal)
     return lambda x: np.interp(x, places, np.log10(heights) if is_logarithmic else heights)
 
 
-def _depth_profile(line: Line, hard: np.ndarray) -> Profile:
+def _depth_profile(line: SweepLine, hard: np.ndarray) -> Profile:
     """The distance to the edge of the hard phase: positive inside it, and at most one step of the grid."""
     ends, step = line.hard_ends(hard), np.ptp(line.x) / (len(line.x) - 1)
     ends = np.where(ends == line.x[0], -np.inf, np.where(ends == line.x[-1], np.inf, ends))
@@ -66,13 +66,13 @@ def _bridged(grid: np.ndarray, errors: np.ndarray) -> np.ndarray:
     return grid
 
 
-def _images(sweep: Sweep, first: Axis, second: Axis) -> tuple[np.ndarray, np.ndarray, bool]:
+def _images(sweep: Sweep, first: SweepAxis, second: SweepAxis) -> tuple[np.ndarray, np.ndarray, bool]:
     """The optimal error and the depth of the hard phase, with `first` along the rows; and whether to use logarithms."""
     document = sweep.to_json()
     numbers = np.arange(len(document["rows"])).reshape(document["shape"])[np.ix_(first.order, second.order)]
     errors, hard = (sweep.column(name).ravel() for name in ("mmse", "hard"))
     options = [
-        (across, [Line.through(along.places, [document["rows"][k] for k in indices]) for indices in grid], grid)
+        (across, [SweepLine.through(along.places, [document["rows"][k] for k in indices]) for indices in grid], grid)
         for across, along, order in ((first, second, numbers), (second, first, numbers.T))
         for grid in [_bridged(order, errors)]
     ]
@@ -85,13 +85,9 @@ def _images(sweep: Sweep, first: Axis, second: Axis) -> tuple[np.ndarray, np.nda
     return (error.T, depth.T, is_logarithmic) if across is first else (error, depth, is_logarithmic)
 
 
-def draw_phases(sweep: Sweep) -> "Figure":
+def draw_phases(sweep: Sweep) -> Figure:
     figure, document = new_figure(5.2, 4.0), sweep.to_json()
-    from matplotlib import colormaps
-    from matplotlib.colors import LogNorm, Normalize
-    from matplotlib.patches import Patch
-
-    first, second = (Axis.of(document, name) for name in document["inputs"])
+    first, second = (SweepAxis.of(document, name) for name in document["inputs"])
     error, depth, is_logarithmic = _images(sweep, first, second)
     x, y = (axis.values(np.linspace(axis.places[0], axis.places[-1], _PIXELS)) for axis in (first, second))
     axes, colours = figure.subplots(), colormaps["Blues"].with_extremes(bad=GREY)

@@ -1,19 +1,18 @@
-"""The curves of a sweep along one parameter."""
+"""The figure of a sweep: curves along one parameter, or the phase diagram if two vary."""
 
 from collections.abc import Iterator
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from symglm.batch.runner import Record
 from symglm.batch.sweep import Sweep
-from symglm.figures.axis import Axis, spans_decades
-from symglm.figures.canvas import BLUE, GREY, ORANGE, PALE_ORANGE, finite, new_figure
-from symglm.figures.line import Line
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from symglm.figures.axis import SweepAxis, spans_decades
+from symglm.figures.canvas import BLUE, GREY, ORANGE, PALE_ORANGE, add_legend, finite, new_figure
+from symglm.figures.line import SweepLine
+from symglm.figures.phases import draw_phases
 
 _MARKED_POINTS = 12
 
@@ -31,14 +30,14 @@ def _other_branches(x: np.ndarray, rows: list[Record]) -> Iterator[tuple[bool, A
         yield stable, places, errors
 
 
-def draw_curves(sweep: Sweep, name: str) -> "Figure":
+def _draw_curves(sweep: Sweep, name: str) -> Figure:
     document = sweep.to_json()
-    axis = Axis.of(document, name)
+    axis = SweepAxis.of(document, name)
     x, rows = axis.values(axis.places), [document["rows"][index] for index in axis.order]
     information, best, algorithmic, hard = (
         sweep.column(column).ravel()[axis.order] for column in ("mutual_information", "mmse", "mmse_amp", "hard")
     )
-    line, has_information = Line.through(axis.places, rows), np.isfinite(information).any()
+    line, has_information = SweepLine.through(axis.places, rows), np.isfinite(information).any()
     figure = new_figure(7.0, 2.9) if has_information else new_figure(4.4, 3.4)
     panels = figure.subplots(1, 2 if has_information else 1, sharex=True, squeeze=False)[0]
     left, right = panels[0], panels[-1]
@@ -65,7 +64,11 @@ def draw_curves(sweep: Sweep, name: str) -> "Figure":
         for ends in axis.values(line.hard_ends(hard == 1)).reshape(-1, 2):
             axes.axvspan(*ends, color=PALE_ORANGE, linewidth=0, zorder=0, label="hard phase")
         axes.set(xlabel=axis.label, xscale=axis.scale, xmargin=0)
-    handles, labels = right.get_legend_handles_labels()
-    legend = dict(zip(labels, handles, strict=True))
-    figure.legend(legend.values(), legend, loc="outside upper center", ncols=5 if has_information else 3, frameon=False)
+    add_legend(figure, [right], 5 if has_information else 3)
     return figure
+
+
+def draw_sweep(sweep: Sweep) -> Figure:
+    document = sweep.to_json()
+    varying = [name for name in document["inputs"] if len(np.unique(sweep.column(name))) > 1]
+    return draw_phases(sweep) if len(varying) == 2 else _draw_curves(sweep, (*varying, *document["inputs"])[0])

@@ -1,10 +1,12 @@
 """Reads arrays of real numbers from .npy, .npz and text files, and from Python objects. Nothing is unpickled."""
 
+import csv
 import re
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -14,14 +16,14 @@ from numpy.typing import NDArray
 
 from symglm import limits
 from symglm.errors import InputError
+from symglm.files.delimited import MAYBE_DECIMAL_COMMAS, bare_cells
+from symglm.files.numerals import Number, decimal_marks, is_numeral, read_number
 
 _FORMATS = "Save the array with numpy.save or numpy.savetxt; pickles, such as .pt and .pkl files, are never opened."
 _TOO_LARGE = f"An array is limited to {limits.MATRIX_ENTRIES} entries."
 _LINE_CHARACTERS = 32 * limits.EIGENVALUES
-# Commas beside another separator, or a number such as 1,05 that no list would hold.
-_DECIMAL_COMMA = re.compile(r"[^,\s]\s+[^,\s]|;|,0[0-9]")
-# A spreadsheet's error, which would pass for a comment, or the way an empty cell is written in a single column.
-_MISSING = re.compile(r'#(N/A|NAME\?|[A-Z][A-Z/0]+!)(?=[",;\s]|$)|^""\s*$')
+# With no header to count the columns, 1 200 and 1,200.5 may each be one number or two.
+_THOUSANDS = re.compile(r"\s|[.,][0-9]*[.,]")
 
 
 def as_doubles(given: Any) -> NDArray[np.float64]:
@@ -58,47 +60,68 @@ def _reading(path: Path) -> Iterator[None]:
         raise
     except OSError as error:
         raise InputError(f"Cannot read the file: {error.strerror or error}.") from None
-    except UnicodeDecodeError:
-        raise InputError(f"It is neither UTF-8 text nor named .npy. {_FORMATS}") from None
+    except csv.Error as error:
+        raise InputError(f"This is not a table: {error}.") from None
+    except OverflowError:
+        raise InputError("An entry is too large for a float.") from None
     except (ValueError, EOFError, SyntaxError, TokenError, MemoryError, zipfile.BadZipFile, zlib.error):
         raise InputError(f"It is not a whole {path.suffix} file of numbers. {_FORMATS}") from None
 
 
-def _cells(line: str) -> list[str]:
-    if ("#" in line or len(line) < 8) and (missing := _MISSING.search(line)):
-        raise InputError(f"The cell {missing[0].strip()} holds no number.")
-    line = line.partition("#")[0].replace("−", "-").replace('"', "").strip().rstrip(",; \t")
-    if "," in line and _DECIMAL_COMMA.search(line) and not re.search("[A-DF-Za-df-z]", line):
-        raise InputError("Commas may be decimal marks here. Write 0.5, and use one kind of separator.")
-    return [cell.strip() for cell in re.split("[,;]", line)] if "," in line or ";" in line else line.split()
-
-
-def _row(cells: list[str]) -> NDArray[np.float64]:
-    try:
+def _doubles(cells: list[str]) -> NDArray[np.float64] | None:
+    """The quick way, for plain decimals. None if the row holds numbers in another spelling."""
+    with suppress(ValueError):
         return np.array(cells, dtype=np.float64)
-    except ValueError as error:
-        cell = str(error).partition(": ")[2]
-        problem = "A cell is empty" if "" in cells else f"{cell:.40} is not a decimal number"
-        raise InputError(f"{problem}. Leave out titles and labels, or start their line with #.") from None
+    for cell in cells:
+        if cell.startswith("#") or cells == [""]:
+            raise InputError("The cell {:.40} holds no number.".format(cell or '""'))
+        if not is_numeral(cell) or _THOUSANDS.search(cell):
+            problem = f"{cell!r:.40} is not a decimal number" if cell else "A cell is empty"
+            raise InputError(f"{problem}. Leave out titles and labels, or start their line with #.")
+    return None
 
 
-def _text_rows(path: Path) -> Iterator[tuple[list[str], NDArray[np.float64]]]:
+def _text_rows(path: Path) -> Iterator[tuple[int, list[str], NDArray[np.float64] | None]]:
+    """For each row: the number of its line, its cells, and their `_doubles`."""
     width = count = 0
-    with path.open(encoding="utf-8-sig") as file:
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
         for number, line in enumerate(iter(lambda: file.readline(_LINE_CHARACTERS), ""), 1):
+            if "\0" in line or "\ufffd" in line.partition("#")[0]:
+                raise InputError(f"It is neither UTF-8 text nor named .npy. {_FORMATS}")
             try:
                 if len(line) == _LINE_CHARACTERS:
                     raise InputError(f"A line is limited to {_LINE_CHARACTERS} characters.")
-                if not (cells := _cells(line)):
+                if not (cells := bare_cells(line)):
                     continue
-                row, width, count = _row(cells), width or len(cells), count + len(cells)
+                row, width, count = _doubles(cells), width or len(cells), count + len(cells)
                 if len(cells) != width:
                     raise InputError(f"It has {len(cells)} numbers, but the rows above have {width}.")
             except InputError as error:
                 raise InputError(f"Line {number}: {error}") from None
             if count > limits.MATRIX_ENTRIES:
                 raise InputError(_TOO_LARGE)
-            yield cells, row
+            yield number, cells, row
+
+
+def exact_rows(path: Path) -> Iterator[list[Number]]:
+    """The numbers of a text file, exactly as they are typed."""
+    with _reading(path):
+        marks = decimal_marks(cell for _, cells, _ in _text_rows(path) for cell in cells)
+        # Commas may separate if there are decimal points too, or in one line: MATLAB writes two rows as 1,2;3,4.
+        if "," in marks and ("." in marks or len(list(islice(_text_rows(path), 2))) == 1):
+            raise InputError(MAYBE_DECIMAL_COMMAS)
+        for number, cells, _ in _text_rows(path):
+            yield [read_number(cell, marks, f"Line {number}") for cell in cells]
+
+
+def _text_table(path: Path) -> NDArray[np.float64]:
+    rows = []
+    for _, _, row in _text_rows(path):
+        if row is None:
+            # What a mark means in one row depends on all the others.
+            return as_doubles([np.array(numbers, dtype=np.float64) for numbers in exact_rows(path)])
+        rows.append(row)
+    return as_doubles(rows)
 
 
 def read_array(path: Path) -> NDArray[np.float64]:
@@ -107,16 +130,10 @@ def read_array(path: Path) -> NDArray[np.float64]:
         if path.suffix.lower() == ".npy":
             # Mapping the file shows its shape before any memory is spent on it.
             return as_doubles(np.lib.format.open_memmap(path, mode="r"))
-        table = as_doubles([row for _, row in _text_rows(path)])
+        table = _text_table(path)
     if table.shape[1] > 2 and np.array_equal(table[0], np.arange(table.shape[1])) and np.any(table % 1):
         raise InputError("The first row is 0, 1, 2, …, like the column labels that pandas writes. Use header=False.")
     return table
-
-
-def read_decimals(path: Path) -> list[str]:
-    """The numbers of a text file that `read_array` accepts, as they are typed."""
-    with _reading(path):
-        return [cell for cells, _ in _text_rows(path) for cell in cells]
 
 
 def read_archive(path: Path) -> dict[str, NDArray[Any]]:

@@ -1,4 +1,4 @@
-"""Finds the header and the rows in delimited text, whatever separates the cells."""
+"""Cuts delimited text into rows of cells, whatever separates them: under a header, or bare as a matrix is."""
 
 import csv
 import re
@@ -11,15 +11,20 @@ from symglm.files.numerals import is_absent, is_numeral
 
 _SPACES = " "
 _SEPARATORS = ("\t", ";", ",", "|", _SPACES)
-_COMMENT = re.compile(r"\s*\"?([#%!]+(?![A-Z/0]+[!?]|N/A)|//)")
+# A spreadsheet's error is no comment. Nor is the banner of a Matrix Market file, whose rows are not the matrix's.
+_NO_COMMENT = r"(?![A-Z/0]+[!?]|N/A|%?MatrixMarket)"
+_COMMENT, _REMARK = re.compile(rf"\s*\"?([#%!]+{_NO_COMMENT}|//)"), re.compile(rf"#{_NO_COMMENT}.*")
+# Commas beside spaces that separate, or a number such as 1,05 that no list would hold.
+_DECIMAL_COMMA = re.compile(r"[^,\s]\s+[^,\s]|,0[0-9]")
+MAYBE_DECIMAL_COMMAS = "Commas may be decimal marks here. Write 0.5, and use one kind of separator."
 _HEADER_LINES = 1000
 
 Row = tuple[int, list[str]]
 
 
 @dataclass(frozen=True)
-class Layout:
-    """`used` are the positions of the columns that have a meaning."""
+class Header:
+    """A line of titles. `used` are the positions of the columns that have a meaning."""
 
     line: int
     titles: list[str]
@@ -37,22 +42,35 @@ def _cells(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in next(_reader([line], separator), [])]
 
 
-def _fitted(cells: list[str], layout: Layout, separator: str) -> list[str] | None:
+def bare_cells(line: str) -> list[str]:
+    """The cells of a line that has no header to show what separates them. A comment has none."""
+    line = "" if _COMMENT.match(line) else _REMARK.sub("", line).replace("−", "-").strip().rstrip(",; \t")
+    # A spreadsheet quotes a whole line that was pasted into one cell.
+    line = line[1:-1] if re.fullmatch('"[^"]+"', line) else line
+    separator = next((mark for mark in ";|," if mark in line), _SPACES)
+    if separator == "," and re.search(r"\t(?<=[^,\s]\t)[^,\s]", line):
+        separator = "\t"
+    elif separator == "," and _DECIMAL_COMMA.search(line) and not re.search("[A-Za-z]{2}", line):
+        raise InputError(MAYBE_DECIMAL_COMMAS)
+    return [cell.strip('"') for cell in line.split()] if separator == _SPACES else _cells(line, separator)
+
+
+def _fitted(cells: list[str], header: Header, separator: str) -> list[str] | None:
     """The cells under the titles, or None if their number is wrong."""
-    width = len(layout.titles)
+    width = len(header.titles)
     # pandas and R print the number of each row with no title above it.
-    if separator == _SPACES and layout.is_indented and len(cells) == width + 1 and cells[0].isdecimal():
+    if separator == _SPACES and header.is_indented and len(cells) == width + 1 and cells[0].isdecimal():
         return cells[1:]
     # Text at the end may hold spaces.
-    is_loose = separator == _SPACES and layout.used[-1] < width - 1 < len(cells) and not is_numeral(cells[width - 1])
+    is_loose = separator == _SPACES and header.used[-1] < width - 1 < len(cells) and not is_numeral(cells[width - 1])
     if len(cells) >= width:
         return cells if is_loose or not any(cells[width:]) else None
     # A short row lacks its last cells. With spaces it could be any, which matters unless the numbers come first.
-    is_clear = separator != _SPACES or layout.used == list(range(len(layout.used)))
-    return cells if is_clear and len(cells) > layout.used[-1] else None
+    is_clear = separator != _SPACES or header.used == list(range(len(header.used)))
+    return cells if is_clear and len(cells) > header.used[-1] else None
 
 
-def _layouts(number: int, line: str, is_known: Callable[[str], bool]) -> Iterator[Layout]:
+def _headers(number: int, line: str, is_known: Callable[[str], bool]) -> Iterator[Header]:
     bare = _COMMENT.sub(lambda mark: '"' * mark[0].count('"'), line, count=1) if _COMMENT.match(line) else line
     for separator in _SEPARATORS:
         titles = _cells(bare, separator)
@@ -60,61 +78,61 @@ def _layouts(number: int, line: str, is_known: Callable[[str], bool]) -> Iterato
         if used and not any(is_numeral(title) for title in titles[1:]):
             while not titles[-1]:
                 titles.pop()
-            yield Layout(number, titles, used, line.startswith((" ", '"')))
+            yield Header(number, titles, used, line.startswith((" ", '"')))
 
 
-def _best_fit(line: str, layouts: Sequence[Layout]) -> tuple[Layout, str] | None:
+def _best_fit(line: str, headers: Sequence[Header]) -> tuple[Header, str] | None:
     """The header and the separator under which most of this line are numbers; None if it holds no data."""
     scored = []
     for rank, separator in enumerate(_SEPARATORS):
         cells = _cells(line, separator)
-        for layout in layouts:
-            fitted = _fitted(cells, layout, separator)
-            numerals = sum(is_numeral(cell) for place, cell in enumerate(fitted or cells) if place in layout.used)
-            if numerals and 2 * numerals >= min(len(layout.used), len(cells)):
-                scored.append(((len(layout.used), numerals, fitted is not None, layout.line, -rank), layout, separator))
+        for header in headers:
+            fitted = _fitted(cells, header, separator)
+            numerals = sum(is_numeral(cell) for place, cell in enumerate(fitted or cells) if place in header.used)
+            if numerals and 2 * numerals >= min(len(header.used), len(cells)):
+                scored.append(((len(header.used), numerals, fitted is not None, header.line, -rank), header, separator))
     return max(scored, key=lambda entry: entry[0])[1:] if scored else None
 
 
-def _start(lines: Sequence[str], is_known: Callable[[str], bool]) -> tuple[Layout, str] | None:
+def _start(lines: Sequence[str], is_known: Callable[[str], bool]) -> tuple[Header, str] | None:
     """The header and the separator that suit the first line of data."""
-    layouts: list[Layout] = []
+    headers: list[Header] = []
     for index, line in enumerate(lines[:_HEADER_LINES]):
-        new = list(_layouts(index + 1, line, is_known))
-        if not new and not _COMMENT.match(line) and (fit := _best_fit(line, layouts)):
+        new = list(_headers(index + 1, line, is_known))
+        if not new and not _COMMENT.match(line) and (fit := _best_fit(line, headers)):
             return fit
-        layouts = sorted([*layouts, *new], key=lambda layout: len(layout.used))[-20:]
-    return (layouts[-1], _SPACES) if layouts and len(lines) <= _HEADER_LINES else None
+        headers = sorted([*headers, *new], key=lambda header: len(header.used))[-20:]
+    return (headers[-1], _SPACES) if headers and len(lines) <= _HEADER_LINES else None
 
 
-def _is_data(cells: Sequence[str], layout: Layout, separator: str) -> bool:
+def _is_data(cells: Sequence[str], header: Header, separator: str) -> bool:
     """Among rows that spaces separate, a sentence that mentions a number is still text."""
     if cells and all(map(is_absent, cells)):
         return True
     numerals = sum(map(is_numeral, cells))
     if separator != _SPACES or not numerals or is_numeral(cells[0]):
         return bool(numerals)
-    return 2 * numerals >= min(len(cells), len(layout.used) + 1)
+    return 2 * numerals >= min(len(cells), len(header.used) + 1)
 
 
-def _records(lines: Sequence[str], layout: Layout, separator: str) -> Iterator[tuple[int, list[str]]]:
+def _records(lines: Sequence[str], header: Header, separator: str) -> Iterator[tuple[int, list[str]]]:
     """The cells of each line below the header, with its number. Only a cell of text may span lines."""
-    reader = _reader(["\n" if _COMMENT.match(line) else line for line in lines[layout.line :]], separator)
-    number = layout.line + 1
+    reader = _reader(["\n" if _COMMENT.match(line) else line for line in lines[header.line :]], separator)
+    number = header.line + 1
     for cells in reader:
-        last = layout.line + reader.line_num
-        spans_number = any("\n" in cell for place, cell in enumerate(cells) if place in layout.used)
+        last = header.line + reader.line_num
+        spans_number = any("\n" in cell for place, cell in enumerate(cells) if place in header.used)
         if last > number and (spans_number or lines[last - 1].count('"') % 2 == 0):
             raise InputError(f"Line {number} opens a quotation that is not closed.")
         yield number, [cell.strip() for cell in cells]
         number = last + 1
 
 
-def _wrong_width(number: int, count: int, layout: Layout, separator: str) -> InputError:
-    has_commas = separator == "," and count > len(layout.titles)
+def _wrong_width(number: int, count: int, header: Header, separator: str) -> InputError:
+    has_commas = separator == "," and count > len(header.titles)
     hint = " With decimal commas, separate the cells by semicolons." * has_commas
     return InputError(
-        f"Line {number} has {count} cells, but the header in line {layout.line} has {len(layout.titles)}.{hint}"
+        f"Line {number} has {count} cells, but the header in line {header.line} has {len(header.titles)}.{hint}"
     )
 
 
@@ -124,17 +142,17 @@ def read_delimited(
     """The titles, the rows with their line numbers, and the lines of text among them. None if no title is known."""
     if (start := _start(lines, is_known)) is None:
         return None
-    layout, separator = start
+    header, separator = start
     rows, skipped = [], []
-    for number, cells in _records(lines, layout, separator):
-        if _is_data(cells, layout, separator):
-            if (fitted := _fitted(cells, layout, separator)) is None:
-                raise _wrong_width(number, len(cells), layout, separator)
-            rows.append((number, fitted + [""] * (len(layout.titles) - len(fitted))))
-        elif any(re.search(r"\w", cell) for cell in cells) and cells[: len(layout.titles)] != layout.titles:
-            if _best_fit(lines[number - 1], [layout]):
+    for number, cells in _records(lines, header, separator):
+        if _is_data(cells, header, separator):
+            if (fitted := _fitted(cells, header, separator)) is None:
+                raise _wrong_width(number, len(cells), header, separator)
+            rows.append((number, fitted + [""] * (len(header.titles) - len(fitted))))
+        elif any(re.search(r"\w", cell) for cell in cells) and cells[: len(header.titles)] != header.titles:
+            if _best_fit(lines[number - 1], [header]):
                 raise InputError(f"Line {number} does not separate its cells as the other rows do.")
-            if any(len(other.used) > 1 for other in _layouts(number, lines[number - 1], is_known)):
-                raise InputError(f"Line {number} is a second header, unlike that in line {layout.line}.")
+            if any(len(other.used) > 1 for other in _headers(number, lines[number - 1], is_known)):
+                raise InputError(f"Line {number} is a second header, unlike that in line {header.line}.")
             skipped.append(number)
-    return layout.titles, rows, skipped
+    return header.titles, rows, skipped

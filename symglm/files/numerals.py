@@ -1,4 +1,4 @@
-"""Numbers as other programs and people write them in tables."""
+"""Numbers as other programs and people write them, in tables and in matrices."""
 
 import re
 from collections.abc import Iterable
@@ -69,8 +69,15 @@ def _plain_digits(numeral: re.Match[str], marks: set[str]) -> str | None:
     return f"{re.sub('[.,]', '', whole) or 0}.{fraction}".rstrip(".")
 
 
-def read_number(cell: str, marks: set[str]) -> Number:
+def read_number(cell: str, marks: set[str], where: str) -> Number:
     """An empty cell is NaN, since that is how pandas writes one. `marks` is from `decimal_marks`."""
+    try:
+        return _number(cell, marks)
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
+
+
+def _number(cell: str, marks: set[str]) -> Number:
     text = _tidy(cell)
     if _MISSING.fullmatch(text):
         return float("nan")

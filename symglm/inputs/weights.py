@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from symglm import limits
 from symglm.errors import InputError, suggestion
-from symglm.files.arrays import as_doubles, read_array, read_decimals
+from symglm.files.arrays import as_doubles, exact_rows, read_array
 
 _NAMES = ("orthogonal", "gaussian")
 _KEYS = ("matrix", "eigenvalues")
@@ -109,6 +109,8 @@ def _matrix(given: Any, file: Path | None) -> Weights:
 def _exactly(number: Any, nearest: Any) -> Fraction:
     if not isinstance(number, str | Decimal | Rational) or not nearest:
         return Fraction(nearest)
+    if isinstance(number, Fraction):
+        return number
     if len(str(number)) > limits.NUMBER_DIGITS:
         raise InputError(f"A number is limited to {limits.NUMBER_DIGITS} digits.")
     return Fraction(str(number))
@@ -126,7 +128,7 @@ def _eigenvalues(given: Any, file: Path | None) -> Weights:
     values = _checked(table.ravel())
     if values.min() < -_rounding(values):
         raise InputError(f"The eigenvalue at index {values.argmin()} is negative, {values.min():g}, but MᵀM has none.")
-    typed = read_decimals(file) if file and file.suffix.lower() != ".npy" else np.asarray(given, dtype=object).ravel()
+    typed = np.asarray([*exact_rows(file)] if file and file.suffix.lower() != ".npy" else given, dtype=object).ravel()
     exact = sorted(max(_exactly(*pair), Fraction(0)) for pair in zip(typed, exact_values(values), strict=True))
     digest = hashlib.blake2b(" ".join(map(str, exact)).encode()).hexdigest()
     return Weights("eigenvalues", values.shape, np.sort(np.maximum(values, 0)).tobytes(), tuple(exact), digest, file)

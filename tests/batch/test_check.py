@@ -8,7 +8,7 @@ from fractions import Fraction
 import pytest
 
 import symglm as sg
-from symglm.batch.verdicts import Claim, Tolerance
+from symglm.batch.verdicts import Stated, Tolerance
 
 LINEAR = 'prior = "normal()"\nnoise = "delta"\n[parameters]\ndelta = 1\n[[layer]]\nactivation = "z"\nalpha = 1\n'
 
@@ -40,7 +40,7 @@ def test_the_reference_is_as_accurate_as_the_verdict_needs(excess, passes, write
 
 
 def test_an_enclosure_that_straddles_the_tolerance_decides_nothing():
-    claim = Claim("psi", Fraction(1), Tolerance.of(0, "0.1"))
+    claim = Stated("psi", Fraction(1), Tolerance.of(0, "0.1"))
     verdicts = [claim.verdict({"value": value, "radius": "0.01"}) for value in ("1.08", "1.095", "1.105", "1.12")]
     assert verdicts == [True, None, None, False]
 

@@ -13,7 +13,7 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 import symglm as sg
-from symglm.export.layout import Layout
+from symglm.export.layout import LineBreaker
 from symglm.export.text import text_of
 from symglm.formula.vocabulary import ACTIVATIONS
 from symglm.symbolic.equations import Verbatim
@@ -208,7 +208,7 @@ def assert_read_back(formula, layout):
 
 @pytest.mark.parametrize("subject", SUBJECTS, ids=lambda subject: f"{subject[0]}"[:40])
 def test_what_is_printed_is_what_was_derived(subject):
-    derivation, layout = sg.derive(*subject[:2], noise=subject[2] if subject[2:] else None), Layout()
+    derivation, layout = sg.derive(*subject[:2], noise=subject[2] if subject[2:] else None), LineBreaker()
     found = formulas(derivation)
     assert len(found) > 2
     for formula in found:
@@ -217,7 +217,7 @@ def test_what_is_printed_is_what_was_derived(subject):
 
 @pytest.mark.parametrize("formula", AMBIGUOUS, ids=str)
 def test_brackets_where_a_reader_could_go_wrong(formula):
-    assert_read_back(formula, Layout())
+    assert_read_back(formula, LineBreaker())
 
 
 def test_the_reader_notices_a_missing_bracket():

@@ -31,11 +31,44 @@ def eigenvalues(name, alpha):
         "\ufeff# weights\r\n1.5, -0.25\r\n\r\n1e-1, 2.0\r\n3, -0,\r\n,\r\n",
         '"1.5";"−0.25"\n.1;+2\n3;0',
         "1.5\t-0.25\t\n0.1\t2\t\n3\t0  # last",
+        "% from Fortran\n 1.5D+00 -2.5D-01\n 1.0D-01 2.0D+00\n 3.0D+00 0.0D+00\n",
+        "1,5;-0,25\n0,1;2\n3;0\n",
+        "1,5\t-0,25\n0,1\t2\n3\t0\n",
+        '"1,5","-0,25"\n"0,1",2\n3,0\n',
+        '"1.5,-0.25"\n"0.1,2"\n"3,0"\n',
+        "3/2,\t-1/4\n1*^-1,\t2\n3,\t0\n",
+        "# poids estimés\n1.5 -0.25\n0.1 2\n3 0\n".encode("latin-1"),
     ],
 )
 def test_a_text_matrix_is_read_as_people_save_it(write, saved):
     write(saved, "w.txt")
     assert sg.load(write(model_text(matrix("w.txt")))).layers == (sg.Layer("z", weights=M),)
+
+
+@pytest.mark.parametrize(
+    ("saved", "cause"),
+    [
+        ("1.500;2\n0,5;3\n", "Line 1: 1.500 could mean 1500 or 1.500"),
+        ("1,500;2\n4;3\n", "Line 1: 1,500 could mean 1500 or 1.500"),
+        ("1,2;3,4\n", "Commas may be decimal marks"),
+        ("1,2;0.5\n3,4;0.5\n", "Commas may be decimal marks"),
+        ("1 200;3 400\n", "'1 200' is not a decimal number"),
+        ("1,200.5;3,400.5\n", "'1,200.5' is not a decimal number"),
+        ("1,05D-3\n2,07D-3\n", "Line 1: Commas may be decimal marks"),
+        ("1 2 #N/A\n3 4 #N/A\n", "Line 1: The cell #N/A holds no number"),
+        ('"1" "" "2"\n', "Line 1: A cell is empty"),
+        ("%%MatrixMarket matrix coordinate real general\n2 2 1\n1 1 0.5\n", "Line 1: '%%MatrixMarket' is not"),
+        ("1D0 1D999\n", "too large"),
+    ],
+)
+def test_a_text_matrix_with_two_readings_or_none_is_refused(write, saved, cause):
+    with pytest.raises(sg.InputError, match=re.escape(cause)):
+        sg.Layer("z", weights={"matrix": write(saved, "w.txt")})
+
+
+def test_eigenvalues_are_exact_in_any_spelling(write):
+    weights = sg.Layer("z", 1, weights={"eigenvalues": write("1/3\n1.0D-1\n", "e.txt")}).weights
+    assert weights._exact == (Fraction(1, 10), Fraction(1, 3))
 
 
 def test_every_kind_of_array_is_the_same_matrix(tmp_path):

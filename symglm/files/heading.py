@@ -3,8 +3,8 @@
 import csv
 import re
 from collections.abc import Iterable
+from typing import Any
 
-from symglm.batch.runner import Record
 from symglm.errors import InputError
 from symglm.files.text import csv_text
 
@@ -15,7 +15,7 @@ _TABLES = ("random", "parameters")
 _SCALARS = ("format", "format_version", "symglm", "kind", "formula", "method", "digits", "conventions")
 
 
-def heading_lines(document: Record, mark: str) -> str:
+def heading_lines(document: dict[str, Any], mark: str) -> str:
     """Each line is a comment to programs, and two cells of text to a spreadsheet."""
     flat = document | document["specification"]
     pairs = [(key, str(flat[key])) for key in _SCALARS]
@@ -23,9 +23,9 @@ def heading_lines(document: Record, mark: str) -> str:
     return csv_text([f"{mark} {key}", text] for key, text in pairs)
 
 
-def read_heading(lines: Iterable[str]) -> Record | None:
+def read_heading(lines: Iterable[str]) -> dict[str, Any] | None:
     """The specification, if these are the lines of a table of ours."""
-    found: Record = {key: {} for key in _TABLES}
+    found: dict[str, Any] = {key: {} for key in _TABLES}
     for line in lines:
         if match := _LINE.fullmatch(line.strip()):
             key, text = match[1], next(csv.reader([match[2]], delimiter=match[2][0]))[1].removeprefix("'")
@@ -36,7 +36,7 @@ def read_heading(lines: Iterable[str]) -> Record | None:
     return found if is_ours(found) else None
 
 
-def is_ours(heading: Record) -> bool:
+def is_ours(heading: dict[str, Any]) -> bool:
     if heading.get("format") != FORMAT:
         return False
     if (version := str(heading.get("format_version"))) != str(FORMAT_VERSION):

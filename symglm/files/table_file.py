@@ -11,10 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from symglm import limits
-from symglm.batch.heading import is_ours, read_heading
-from symglm.batch.runner import Record
 from symglm.errors import InputError
 from symglm.files.delimited import read_delimited
+from symglm.files.heading import is_ours, read_heading
 from symglm.files.numerals import Number, decimal_marks, read_number
 
 RADIUS = "_radius"
@@ -26,7 +25,7 @@ Cells = tuple[str, Sequence[tuple[str, str]]]
 
 
 @dataclass(frozen=True)
-class Row:
+class TableRow:
     where: str
     numbers: dict[str, Number]
 
@@ -37,7 +36,7 @@ class TableFile:
 
     text: str
     document: Any
-    specification: Record | None
+    specification: dict[str, Any] | None
 
     @staticmethod
     def at(path: Any) -> "TableFile":
@@ -51,7 +50,7 @@ class TableFile:
         is_table = isinstance(document, dict) and is_ours(document)
         return TableFile(text, document, document.get("specification", {}) if is_table else None)
 
-    def rows(self, names: Collection[str]) -> tuple[list[Row], list[str]]:
+    def rows(self, names: Collection[str]) -> tuple[list[TableRow], list[str]]:
         """The columns with these names, and notes on what was left out."""
         found, notes = self._cells(names)
         if len(found) > limits.GRID_POINTS:
@@ -110,22 +109,19 @@ def _meaning(title: str, names: Collection[str]) -> str | None:
     return next((name for spelling in wanted for name in names if folded(name) == spelling), None)
 
 
-def _row(where: str, cells: Sequence[tuple[str, str]], meanings: dict[str, str], marks: set[str]) -> Row:
+def _row(where: str, cells: Sequence[tuple[str, str]], meanings: dict[str, str], marks: set[str]) -> TableRow:
     numbers: dict[str, Number] = {}
     for title, cell in cells:
         if (name := meanings.get(title)) in numbers:
             raise InputError(f"Two columns stand for {name}. Rename or remove one.")
         if name is not None:
-            try:
-                numbers[name] = read_number(cell, marks)
-            except InputError as error:
-                raise InputError(f"In {where}, column {title}: {error}") from None
-    return Row(where, numbers)
+            numbers[name] = read_number(cell, marks, f"In {where}, column {title}")
+    return TableRow(where, numbers)
 
 
-def _rows_of_columns(columns: dict[str, Any]) -> list[Record]:
+def _rows_of_columns(columns: dict[str, Any]) -> list[dict[str, Any]]:
     """A column is a list, or as pandas writes it a table by the labels of the rows."""
-    rows: dict[str, Record] = {}
+    rows: dict[str, dict[str, Any]] = {}
     for title, column in columns.items():
         for label, cell in column.items() if isinstance(column, dict) else enumerate(column):
             rows.setdefault(str(label), {})[title] = cell

@@ -1,0 +1,108 @@
+"""The Typer application, and how a function becomes one of its commands."""
+
+from collections.abc import Callable
+from enum import Enum
+from functools import partial
+from inspect import Parameter, Signature
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+import symglm as sg
+from symglm.cli.terminal import showing_progress
+from symglm.errors import InputError
+
+Action = Callable[..., None]
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"symglm {sg.__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Derived formulas and certified values for multilayer generalized linear models.
+
+    Exit status: 0 done, 1 check found a disagreement, 2 bad input, 3 accuracy not reached.
+    """
+
+
+class _Commands(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        # Typer would put those with subcommands, the most used, last.
+        return sorted(self.commands)
+
+
+APPLICATION = typer.Typer(
+    cls=_Commands,
+    callback=_root,
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _assignments(texts: list[str] | None, flag: str, form: str) -> dict[str, str]:
+    """The NAME=TEXT values of a repeatable flag."""
+    found: dict[str, str] = {}
+    for text in texts or ():
+        name, _, value = (part.strip() for part in text.partition("="))
+        if not name.isidentifier() or not value:
+            raise InputError(f"Write {flag} {form}, not {flag} {text.strip()!r:.80}.")
+        if name in found:
+            raise InputError(f"{flag} gives '{name}' twice.")
+        found[name] = value
+    return found
+
+
+def _keywords(given: dict[str, Any]) -> dict[str, Any]:
+    """The flags as the library takes them. A MODEL, or a FORMULA with its --random, becomes the `subject`."""
+    keywords = {name: value.value if isinstance(value, Enum) else value for name, value in given.items()}
+    if "parameters" in keywords:
+        keywords["parameters"] = _assignments(keywords["parameters"], "--set", "NAME=VALUE")
+    with showing_progress():
+        if "model" in keywords:
+            keywords["subject"] = sg.load(keywords.pop("model"))
+        if "formula" in keywords:
+            random = _assignments(keywords.pop("random"), "--random", "NAME=DISTRIBUTION")
+            keywords["subject"] = sg.Channel(keywords.pop("formula"), random)
+    return keywords
+
+
+def _add(parent: typer.Typer, name: str, action: Action, help: str | None, *flags: Parameter) -> None:
+    def run(**given: Any) -> None:
+        action(**_keywords(given))
+
+    vars(run)["__signature__"] = Signature(flags)
+    parent.command(name, help=help)(run)
+
+
+def command(*flags: Parameter) -> Callable[[Action], None]:
+    """Makes a function a command, with its docstring as the help. It gets the flags as keywords."""
+    return lambda action: _add(APPLICATION, action.__name__, action, action.__doc__, *flags)
+
+
+def command_by_kind(**kinds: tuple[str, *tuple[Parameter, ...]]) -> Callable[[Action], None]:
+    """As `command`, with a subcommand for each kind, from its help and its flags. The function gets the kind first."""
+
+    def add_group(action: Action) -> None:
+        group = typer.Typer(help=action.__doc__, no_args_is_help=True, rich_markup_mode=None)
+        for kind, help_and_flags in kinds.items():
+            _add(group, kind, partial(action, kind), *help_and_flags)
+        APPLICATION.add_typer(group, name=action.__name__)
+
+    return add_group
+
+
+def noise_for(channel: Any, noise: str | None) -> str:
+    """The value of --noise, which only a likelihood may leave out."""
+    if noise is None and not channel._is_likelihood:
+        raise InputError("Give the variance of the output noise with --noise; it may be 0.")
+    return "0" if noise is None else noise

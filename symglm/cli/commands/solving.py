@@ -1,0 +1,25 @@
+"""`symglm solve` and `symglm thresholds`."""
+
+from pathlib import Path
+from typing import Any
+
+import symglm as sg
+from symglm.cli.application import command
+from symglm.cli.flags import FOR_ONE_POINT, MODEL, PLOT, REQUIRED, flag
+from symglm.cli.terminal import report
+
+VARY = flag("--vary NAME=LOW:HIGH", "The parameter and its range.", default=REQUIRED)
+KIND = flag("--kind KIND", "Only information, algorithmic, spinodal or weak_recovery. Repeatable.", list[str])
+
+
+@command(MODEL, PLOT, *FOR_ONE_POINT)
+def solve(subject: Any, parameters: dict[str, str], plot: Path | None, as_json: bool, **keywords: Any) -> None:
+    """Solve a model: mutual information, MMSE, fixed points."""
+    model = subject.with_parameters(parameters)
+    report(lambda: sg.solve(model, **keywords), as_json, plot, drawn=model)
+
+
+@command(MODEL, VARY, KIND, *FOR_ONE_POINT)
+def thresholds(subject: Any, kind: list[str] | None, as_json: bool, **keywords: Any) -> None:
+    """Locate a model's phase transitions along a parameter."""
+    report(lambda: sg.thresholds(subject, kinds=kind or None, **keywords), as_json)
