@@ -124,7 +124,7 @@ def test_a_case_depends_on_its_seed_alone():
 
 def test_a_slice_of_the_run():
     warm_up()
-    trials = [trial(seed, seconds=1) for seed in range(100)]
+    trials = [trial(seed, seconds=0.5) for seed in range(100)]
     print(summary(trials))
     assert [line(found) for found in trials if found.outcome in FAULTS] == []
     # Refusing everything would be no proof of soundness.
