@@ -9,7 +9,7 @@ from symglm.algebra.functions import x, z
 from symglm.analysis.laws import Shape
 from symglm.analysis.lowering import Lowered
 from symglm.codegen.formulas import Formulas
-from symglm.codegen.plan import algebraic_inverse, arms_of, cells_of, has_jump, straight_form, variables_of
+from symglm.codegen.plan import algebraic_inverse, arms_of, cells_of, has_jump, straight_form
 from symglm.symbolic.cells import Cell, Cutter
 from symglm.symbolic.moments import moment_branches
 from symglm.symbolic.monotone import Run
@@ -70,17 +70,17 @@ class ChannelWriter:
         self._write_lists()
 
     def _is_continuous(self, cell: Cell) -> bool:
-        return self.variant == "noiseless" and cell.value.has(*variables_of(cell))
+        return self.variant == "noiseless" and cell.value.has(*cell.variables)
 
     @staticmethod
     def _has_sharp_limit(cell: Cell) -> bool:
         is_cut = not cell.value.has(*SWITCHES) and not cell.is_repeated
-        return is_cut and not cell.weight.has(z) and z not in variables_of(cell)[:-1]
+        return is_cut and not cell.weight.has(z) and z not in cell.variables[:-1]
 
     def _formulas(self, cell: Cell, depth: int) -> Formulas:
         """Inside the integral at this depth its variable is a local, and the outer ones are in the Setting."""
-        outer = {name: f"at.u_{place}" for place, name in enumerate(variables_of(cell)[:depth])}
-        own = {name: "z" if name == z else "u" for name in variables_of(cell)[depth : depth + 1]}
+        outer = {name: f"at.u_{place}" for place, name in enumerate(cell.variables[:depth])}
+        own = {name: "z" if name == z else "u" for name in cell.variables[depth : depth + 1]}
         return Formulas(self.names | outer | own)
 
     def _add(self, signature: str, *lines: str) -> str:

@@ -7,6 +7,7 @@ import sympy as sp
 
 from symglm.algebra.core import SWITCHES
 from symglm.algebra.functions import z
+from symglm.analysis.forms import moves
 from symglm.analysis.lowering import Branch
 from symglm.errors import InputError
 from symglm.symbolic.cells import Cell, Cutter
@@ -17,10 +18,6 @@ from symglm.symbolic.symbols import Normal
 
 _JUMPS = (sp.sign, sp.Heaviside, sp.floor, sp.ceiling, sp.Piecewise)
 _ADD_NOISE = "Give the output some noise, or take its values from `symglm eval`."
-
-
-def variables_of(cell: Cell) -> list[sp.Symbol]:
-    return [limit[0] for limit in cell.limits]
 
 
 def straight_form(cell: Cell) -> tuple[sp.Expr, sp.Expr, sp.Expr] | None:
@@ -34,14 +31,13 @@ def straight_form(cell: Cell) -> tuple[sp.Expr, sp.Expr, sp.Expr] | None:
 def _cost(cells: list[Cell], needs_inverse: bool) -> tuple[int, ...]:
     """Jumps are slow to integrate, and a closed form saves a whole dimension."""
     uncut = any(sp.Tuple(cell.weight, cell.value).has(*SWITCHES) for cell in cells)
-    moving = [cell for cell in cells if cell.value.has(*variables_of(cell))] if needs_inverse else []
+    moving = [cell for cell in cells if cell.value.has(*cell.variables)] if needs_inverse else []
     lines = [affine(cell.value, cell.limits[-1][0]) for cell in moving]
     return sum(not line or line[1] == 0 for line in lines), uncut, sum(straight_form(cell) is None for cell in cells)
 
 
 def cells_of(branch: Branch, cutter: Cutter, needs_inverse: bool) -> list[Cell]:
-    has_z = sp.Tuple(branch.weight, branch.formula).has(z)
-    whole = cutter.whole(branch) if has_z else cutter.whole(branch, None)
+    whole = cutter.whole(branch, moves(branch))
     if len(whole.limits) > 1:
         orders = [(*(other for other in whole.limits if other != last), last) for last in whole.limits]
         wholes = [replace(whole, limits=limits) for limits in orders]
@@ -54,7 +50,7 @@ def arms_of(cell: Cell, cutter: Cutter) -> list[tuple[Cell, Run | None]]:
 
     There is no run where the value is affine or constant.
     """
-    variables = variables_of(cell)
+    variables = cell.variables
     if not cell.value.has(*variables) or ((line := affine(cell.value, variables[-1])) and line[1] != 0):
         return [(cell, None)]
     if is_discrete(cell.value, set(variables)):

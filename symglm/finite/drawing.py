@@ -10,11 +10,11 @@ from numpy.random import Generator
 from symglm.algebra.functions import z
 from symglm.analysis.laws import EXPONENTIAL, LAPLACE, LOGISTIC, UNIFORM, Atom, Component, Density, Gaussian, Shape
 from symglm.errors import InputError
-from symglm.finite.formulas import at, evaluator
 from symglm.inputs.channel import Channel
 from symglm.inputs.distribution import Distribution
 from symglm.inputs.network import Layer
 from symglm.inputs.weights import Weights
+from symglm.methods.floats.formulas import at, evaluator
 from symglm.methods.floats.laws import law_of
 from symglm.methods.floats.quadrature import Array, Panels
 

@@ -17,8 +17,7 @@ from symglm.algebra.functions import z
 from symglm.analysis.pieces import pieces
 from symglm.errors import InputError, NoProofError
 from symglm.finite.arms import Arm, Stage
-from symglm.finite.formulas import at
-from symglm.methods.floats.formulas import number
+from symglm.methods.floats.formulas import at, number
 from symglm.methods.floats.laws import law_of
 from symglm.methods.floats.quadrature import Array
 

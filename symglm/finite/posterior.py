@@ -13,12 +13,12 @@ from scipy.special import erf
 from symglm.errors import InputError
 from symglm.finite.arms import Stage, blurred
 from symglm.finite.averages import Averages
-from symglm.finite.formulas import at
 from symglm.finite.gaussian import Conditioned, conditioned, with_noise
 from symglm.finite.likelihood import Likelihood, is_continuous, log_weight
 from symglm.finite.network import Network
 from symglm.finite.smoothing import Smoothed
 from symglm.finite.states import choices, picked
+from symglm.methods.floats.formulas import at
 from symglm.methods.floats.quadrature import Array
 
 # Blocks of this many numbers stay in the processor's cache.

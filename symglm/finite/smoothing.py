@@ -15,9 +15,8 @@ from symglm.algebra.functions import z
 from symglm.analysis.pieces import pieces
 from symglm.errors import InputError
 from symglm.finite.arms import Arm, Stage
-from symglm.finite.formulas import at
 from symglm.finite.likelihood import Likelihood, log_weight, spread_of
-from symglm.methods.floats.formulas import Formula, compiled, number
+from symglm.methods.floats.formulas import Formula, at, compiled, number
 from symglm.methods.floats.laws import REACH
 from symglm.methods.floats.quadrature import PANEL, Array, Panels, resolved
 

@@ -40,6 +40,10 @@ class Cell:
     limits: tuple[Limit, ...]
 
     @property
+    def variables(self) -> list[sp.Symbol]:
+        return [limit[0] for limit in self.limits]
+
+    @property
     def is_repeated(self) -> bool:
         return bool(sp.Tuple(*self.limits).has(k))
 
@@ -82,11 +86,11 @@ class Cutter:
         """A cutter whose conditions are not recorded here."""
         return replace(self, conditions={})
 
-    def whole(self, branch: Branch, z_limit: Limit | None = (z, -sp.oo, sp.oo)) -> Cell:
+    def whole(self, branch: Branch, has_z: bool = True) -> Cell:
         """The branch as one cell, which may still hold case distinctions."""
         weight = branch.weight * sp.Mul(*(self.density(name, shape) for name, shape in branch.variables))
         limits = tuple((name, shape.low, shape.high) for name, shape in branch.variables)
-        return Cell(weight, branch.formula, (z_limit, *limits) if z_limit else limits)
+        return Cell(weight, branch.formula, ((z, -sp.oo, sp.oo), *limits) if has_z else limits)
 
     def density(self, name: sp.Symbol, shape: Shape) -> sp.Expr:
         if shape == NORMAL:
@@ -181,6 +185,6 @@ def _cut_outermost(cell: Cell, signs: tuple[sp.Expr, ...], finder: RootFinder) -
             continue
         for part in pieces[0].formula.args[: len(inner)]:
             weight, value, *bounds = part.args
-            limits = zip((limit[0] for limit in cell.limits[1:]), bounds[::2], bounds[1::2], strict=True)
+            limits = zip(cell.variables[1:], bounds[::2], bounds[1::2], strict=True)
             yield Cell(weight, value, ((variable, low, high), *limits))
     raise NoProofError("The formula has too many pieces in its random variables.")

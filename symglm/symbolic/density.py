@@ -7,6 +7,7 @@ import sympy as sp
 
 from symglm.algebra.functions import z
 from symglm.algebra.order import rational_between
+from symglm.analysis.forms import moves
 from symglm.analysis.lowering import Branch, Lowered
 from symglm.errors import NoProofError
 from symglm.symbolic.cells import Cell, Cutter, integral, reduced
@@ -113,10 +114,8 @@ class Observed:
 
     def _best_cells(self, branch: Branch, cutter: Cutter) -> list[Cell]:
         """The cells for the order of integration that leaves the fewest integrals."""
-        if not sp.Tuple(branch.weight, branch.formula).has(z):
-            return cutter.cut_if_possible(cutter.whole(branch, None))
-        whole = cutter.whole(branch)
-        if branch.variables:
+        whole = cutter.whole(branch, moves(branch))
+        if branch.variables and moves(branch):
             other = Cell(whole.weight, whole.value, (*whole.limits[1:], whole.limits[0]))
             whole = min(whole, other, key=lambda cell: self._cost(cell, cutter.scratch()))
         return cutter.cut_if_possible(whole)
@@ -130,12 +129,11 @@ class Observed:
 
     def is_atom(self, cell: Cell) -> bool:
         """Whether the cell gives Y a value of positive probability."""
-        variables = {limit[0] for limit in cell.limits}
-        return not self.lowered.branches or (self.variance == 0 and is_discrete(cell.value, variables))
+        return not self.lowered.branches or (self.variance == 0 and is_discrete(cell.value, set(cell.variables)))
 
     def term(self, cell: Cell, factor: Factor) -> sp.Expr:
         """The cell's share of p(y|m)·E[factor | y, m]. An atom of one fixed value gives its probability."""
-        has_z = any(limit[0] == z for limit in cell.limits)
+        has_z = z in cell.variables
         averaged = factor(cell.value)
         if not has_z and averaged.has(z):
             averaged = sp.expand(integrate(Normal(z, m, v) * averaged, z))
@@ -165,7 +163,7 @@ class Observed:
 
     def fixed_value(self, cell: Cell) -> sp.Expr | None:
         """The one value that Y takes on an atom's cell."""
-        varies = cell.is_repeated or cell.value.has(*(limit[0] for limit in cell.limits))
+        varies = cell.is_repeated or cell.value.has(*cell.variables)
         return None if varies or not self.lowered.branches else cell.value
 
     def _by_runs(self, cell: Cell, integrand: sp.Expr) -> sp.Expr | None:

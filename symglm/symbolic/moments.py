@@ -63,7 +63,7 @@ def _terms(
     for branch in moment_branches(lowered):
         if variance == 0 or not sp.Tuple(branch.weight, of(branch.formula)).has(z):
             at_zero = (part.xreplace({z: sp.S.Zero}) for part in (branch.weight, branch.formula))
-            whole, law = cutter.whole(Branch(*at_zero, branch.variables), None), sp.S.One  # type: ignore[call-arg]
+            whole, law = cutter.whole(Branch(*at_zero, branch.variables), False), sp.S.One  # type: ignore[call-arg]
         else:
             whole, law = cutter.whole(branch), Normal(z, 0, variance)
         cells = cutter.cut_if_possible(whole)

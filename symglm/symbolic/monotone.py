@@ -63,7 +63,7 @@ def revealing_runs(cells: list[Cell], start: sp.Expr, cutter: Cutter) -> list[Ru
     finder, runs = RootFinder(z, trial.sample, trial.conditions), []
     try:
         for cell in cells:
-            if [limit[0] for limit in cell.limits] != [z] or cell.is_repeated:
+            if cell.variables != [z] or cell.is_repeated:
                 return None
             _, low, high = cell.limits[0]
             if finder.compare(high, start) <= 0:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
 
 import sympy as sp
 
 from symglm.algebra.functions import Phi, x, z
+from symglm.analysis.forms import common_slope
 from symglm.errors import InputError
 from symglm.inputs.channel import Channel
 from symglm.inputs.distribution import Distribution
@@ -58,6 +58,7 @@ class Scalar:
             self.rho_out = named(f"rho_out{suffix.replace('_', ',')}", rho)
         self.density, self.atoms = self._continuous(one), self.seen.atoms(one)
         self.variance = rho - q + self.lowered.noise_before
+        self._shift = common_slope(self.lowered.branches)
 
     def _continuous(self, factor: Factor) -> sp.Expr:
         positive = laws.scales(self.source, self.space.names)
@@ -216,15 +217,6 @@ class Scalar:
         if y in self.atoms or len(self.atoms) > _SHOWN_ATOMS:
             return Total(term, y)
         return sp.Add(*(term.xreplace({y: value}) for value in self.atoms))
-
-    @cached_property
-    def _shift(self) -> sp.Expr | None:
-        """a, if the output is a·z plus something independent of z. Then m only shifts the law of Y."""
-        lines = [None if branch.weight.has(z) else affine(branch.formula, z) for branch in self.lowered.branches]
-        slopes = {line and line[1] for line in lines}
-        slope = slopes.pop() if len(slopes) == 1 else None
-        variables = (name for branch in self.lowered.branches for name, _ in branch.variables)
-        return None if slope is None or slope.has(*variables) else slope
 
     def _over_m(self, term: sp.Expr, inner: list[Limit]) -> sp.Expr:
         if self._shift is not None:

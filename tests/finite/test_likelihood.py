@@ -7,9 +7,9 @@ from scipy import integrate, special, stats
 
 import symglm as sg
 from symglm.finite.arms import blurred, stage_of
-from symglm.finite.formulas import at
 from symglm.finite.likelihood import Likelihood, is_continuous
 from symglm.finite.smoothing import Smoothed
+from symglm.methods.floats.formulas import at
 
 pytestmark = pytest.mark.usefixtures("quiet_floats")
 normal = stats.norm.pdf

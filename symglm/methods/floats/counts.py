@@ -64,7 +64,7 @@ def _parts(setting: Setting, m: Array) -> list[Observed]:
 
 def _chances(parts: list[Observed], row: Array, roots: Array, matters: Array) -> Array:
     """P(count|m) and its slope in m, at roots = 2√count."""
-    total = np.zeros((2, len(roots)))
+    total = np.zeros((2, *roots.shape))
     for part in parts:
         found = part.integrated(row, roots, matters)
         chance = np.exp(found.log)
@@ -80,7 +80,7 @@ def _table(parts: list[Observed], importance: Array) -> Array:
         (roots > np.min(lows, axis=0)[:, None] - margin) & (roots < np.max(highs, axis=0)[:, None] + margin)
     )
     table = np.zeros((2, len(importance), len(_COUNTS)))
-    table[:, row, k] = _chances(parts, row, roots[k], importance[row])
+    table[:, row, k] = _chances(parts, row, roots[k, None], importance[row, None])[..., 0]
     return table
 
 
@@ -136,8 +136,7 @@ def apart(setting: Setting, m: Array, importance: Array) -> Array:
 
     def integrand(row: Array, roots: Array, matters: Array) -> Array:
         share = _handed_over(roots)
-        found = _chances(parts, np.repeat(row, roots.shape[1]), roots.ravel(), (matters * share).ravel())
-        return share * _lines(setting, *found.reshape(2, *roots.shape))
+        return share * _lines(setting, *_chances(parts, row, roots, matters * share))
 
     panels = _beyond_the_sum(parts, setting)
     enough = rounding_floor(total @ importance) + setting.rule.tolerance * total @ importance

@@ -1,6 +1,6 @@
-"""Compiles a formula in z to NumPy: its values, its differences and its logarithm, each without cancellation."""
+"""Compiles a formula to NumPy. For an analytic one in z, also its differences and logarithm, without cancellation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property, lru_cache, reduce
 from typing import Any
 
@@ -10,10 +10,11 @@ from scipy import special
 
 from symglm.algebra.core import core_form
 from symglm.algebra.functions import Phi, Sigmoid, Softplus, z
-from symglm.errors import AccuracyError
+from symglm.errors import AccuracyError, InputError
 from symglm.methods.floats.quadrature import Array, legendre
 
 Function = Callable[..., Any]
+Evaluator = Callable[[Mapping[sp.Symbol, Any]], Any]
 
 
 def _by_slope(slope: Function, a: Array, d: Array) -> Array:
@@ -55,6 +56,30 @@ _LOGARITHMS: dict[type, Function] = {
     Sigmoid: special.log_expit,
     Softplus: lambda t: np.where(t < -40, t, np.log(np.logaddexp(0, t))),
 }
+_FOLDED = {
+    sp.Add: np.add,
+    sp.Mul: np.multiply,
+    sp.Max: np.maximum,
+    sp.Min: np.minimum,
+    sp.And: np.logical_and,
+    sp.Or: np.logical_or,
+}
+_APPLIED: dict[type, Function] = {function: rule[0] for function, rule in _RULES.items()} | {
+    sp.Pow: np.power,
+    sp.tanh: np.tanh,
+    sp.Abs: np.abs,
+    sp.sign: np.sign,
+    sp.floor: np.floor,
+    sp.Heaviside: np.heaviside,
+    sp.Not: np.logical_not,
+    sp.ITE: np.where,
+    sp.Lt: np.less,
+    sp.Le: np.less_equal,
+    sp.Gt: np.greater,
+    sp.Ge: np.greater_equal,
+    sp.Eq: np.equal,
+    sp.Ne: np.not_equal,
+}
 
 
 def number(constant: sp.Expr) -> float:
@@ -74,17 +99,31 @@ def _rule(node: sp.Expr) -> tuple[Function, Function, Function]:
     return _RULES[node.func]
 
 
-def _values(node: sp.Expr) -> Function:
-    if not node.has(z):
-        constant = np.float64(number(node))
-        return lambda t: constant
-    if node == z:
-        return lambda t: t
-    if node.is_Add or node.is_Mul:
-        parts, join = [_values(part) for part in node.args], np.add if node.is_Add else np.multiply
-        return lambda t: reduce(join, [part(t) for part in parts])
-    outer, inner = _rule(node)[0], _values(node.args[0])
-    return lambda t: outer(inner(t))
+@lru_cache(maxsize=16384)
+def evaluator(node: sp.Basic) -> Evaluator:
+    """A function of the arrays that the symbols stand for. A constant gives one number, whatever their shape."""
+    # NumPy's tanh is several times faster than its core form, and keeps its digits near 0.
+    if not (node.has(sp.tanh) and node.func in (*_FOLDED, *_APPLIED)):
+        node = core_form(node)
+    if not node.free_symbols:
+        constant = np.float64(number(node)) if isinstance(node, sp.Expr) else np.bool_(bool(node))
+        return lambda values: constant
+    if node.is_Symbol:
+        return lambda values: values[node]
+    if isinstance(node, sp.Piecewise):
+        cases = [(evaluator(case.cond), evaluator(case.expr)) for case in reversed(node.args)]
+        return lambda values: reduce(lambda rest, case: np.where(case[0](values), case[1](values), rest), cases, np.nan)
+    parts = [evaluator(argument) for argument in node.args]
+    if join := _FOLDED.get(node.func):
+        return lambda values: reduce(join, [part(values) for part in parts])
+    if not (outer := _APPLIED.get(node.func)):
+        raise InputError(f"The function {node.func} cannot be evaluated on arrays of floats.")
+    return lambda values: outer(*[part(values) for part in parts])
+
+
+def at(formula: sp.Expr, inputs: Any) -> Any:
+    """A formula in z."""
+    return evaluator(formula)({z: inputs})
 
 
 def _sum(f: tuple, g: tuple) -> tuple:
@@ -136,10 +175,10 @@ def _logarithms(node: sp.Expr) -> Function:
         base, power = _logarithms(node.base), number(node.exp)
         return lambda t: ((pair := base(t))[0] ** power, pair[1] * power)
     if node.has(z) and node.func in _LOGARITHMS:
-        outer, inner = _LOGARITHMS[node.func], _values(node.args[0])
-        return lambda t: (1.0, outer(inner(t)))
-    plain = _values(node)
-    return lambda t: (np.sign(value := plain(t)), np.log(abs(value)))
+        outer, inner = _LOGARITHMS[node.func], evaluator(node.args[0])
+        return lambda t: (1.0, outer(inner({z: t})))
+    plain = evaluator(node)
+    return lambda t: (np.sign(value := plain({z: t})), np.log(abs(value)))
 
 
 def _shaped(values: Any, like: Any) -> Array:
@@ -152,12 +191,12 @@ class Formula:
     def __init__(self, expression: sp.Expr) -> None:
         self.expression = core_form(expression)
         self.is_constant = not self.expression.has(z)
-        self._values = _values(self.expression)
         self._differences = _differences(self.expression)
+        self._values = evaluator(self.expression)
         self._logarithms = _logarithms(self.expression)
 
     def __call__(self, t: Any) -> Array:
-        return _shaped(self._values(t), t)
+        return _shaped(self._values({z: t}), t)
 
     def change(self, t: Any, h: Any) -> Array:
         """f(t + h) − f(t), with its relative accuracy however small h is."""

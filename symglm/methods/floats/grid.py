@@ -115,7 +115,7 @@ class _Product:
             arm = cloud.placed.arm
             if arm.spread and arm.after:
                 offsets = cloud.outputs - y[:, None]
-                known = given_input(arm, setting, cloud.t + 0 * offsets, offsets, np.ones_like(offsets), False)
+                known = given_input(arm, setting, cloud.t, offsets, np.ones_like(offsets), False)
                 likelihood = np.exp(np.fmax(known.log, _LEAST_LOG))
                 shift = np.nan_to_num(known.offset - arm.spread(cloud.t) * arm.after.mean)
                 total += likelihood @ factor
@@ -183,8 +183,7 @@ def _by_products(setting: Setting, m: Array, importance: Array) -> Array | None:
 
 def quickest(setting: Setting, m: Array, importance: Array) -> Array:
     """By matrix products if they are small enough and nothing cancels, and else by series or by nested quadrature."""
-    found = _by_products(setting, m, importance) if any(placed.moves for placed in setting.placed) else None
-    if found is not None:
+    if (found := _by_products(setting, m, importance)) is not None:
         return found
     is_closed = all(placed.arm.slope is not None and placed.law.is_gaussian for placed in setting.placed)
     # Series pay if many m share their nodes, or if the likelihood is much narrower than the law.

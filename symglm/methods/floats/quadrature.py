@@ -108,13 +108,6 @@ class Panels(NamedTuple):
         width = (self.high - self.low)[:, None]
         return self.low[:, None] + width * nodes, width * weights
 
-    def padded(self, rows: int, order: int) -> tuple[Array, Array]:
-        """Nodes and weights, one line for each row, filled up with zeros. The panels are in order of row."""
-        counts = np.bincount(self.row, minlength=rows)
-        lines = np.zeros((2, rows, counts.max(), order))
-        lines[:, self.row, _ragged(counts)[1]] = self.nodes(order)
-        return lines[0].reshape(rows, -1), lines[1].reshape(rows, -1)
-
 
 def _ragged(counts: Array) -> tuple[Array, Array]:
     parent = np.repeat(np.arange(len(counts)), counts)

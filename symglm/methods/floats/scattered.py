@@ -75,7 +75,7 @@ def given_input(arm: Arm, setting: Setting, t: Array, offset: Array, matters: Ar
         log = law.log_density(mean) - np.log(abs(spread))
         pull, share = -law.score(mean) / spread, 1 / spread
     else:
-        found = _blurred(law, setting, spread.ravel(), offset.ravel(), matters.ravel())
+        found = _blurred(law, setting, *map(np.ravel, np.broadcast_arrays(spread, offset, matters)))
         log, mean, variance = found.reshape(3, *offset.shape)
         pull, share = (offset + spread * mean) / noise, spread * variance / noise
     score = -arm.spread.slope(t) * (mean * pull + share) - arm.value.slope(t) * pull if scored else 0.0

@@ -8,8 +8,9 @@ import numpy as np
 import sympy as sp
 
 from symglm.algebra.functions import z
+from symglm.analysis.forms import added_to_input, moves
 from symglm.analysis.laws import NORMAL
-from symglm.analysis.lowering import Branch, shift_of
+from symglm.analysis.lowering import Branch
 from symglm.errors import AccuracyError
 from symglm.methods.floats.formulas import number
 from symglm.methods.floats.laws import Terms, law_of
@@ -43,27 +44,17 @@ def _is_affine(formula: sp.Expr, names: set[sp.Symbol]) -> bool:
     return bool(linear and all(_is_affine(part, names) for part in holders))
 
 
-def _added(branch: Branch) -> tuple[Branch, Terms]:
-    """The branch without the variables that are only added to z, and those."""
-    formula, left, terms = branch.formula, dict(branch.variables), []
-    for name, shape in () if branch.weight.has(z) else branch.variables:
-        if (shift := shift_of(formula, name, set(left) - {name})) is not None:
-            formula = formula.xreplace({name: sp.S.Zero})
-            terms.append((shape, number(shift)))
-            del left[name]
-    return Branch(branch.weight, formula, tuple(left.items())), tuple(terms)
-
-
 def _strand(branch: Branch) -> Strand | None:
     """The branch as one strand, if every variable is added to the input or enters the output affinely."""
-    if not (branch.weight.has(z) or branch.formula.has(z)) and branch.variables:
+    if not moves(branch) and branch.variables:
         (name, shape), *others = branch.variables
         inner = _strand(Branch(branch.weight, branch.formula.xreplace({name: z}), tuple(others)))
         return inner and Strand(inner.weight, inner.formula, ((shape, 1.0), *inner.before), inner.after, False)
-    branch, before = _added(branch)
+    branch, added = added_to_input(branch)
+    before = tuple((shape, number(factor)) for _, shape, factor in added)
     shapes, formula = dict(branch.variables), branch.formula
     if not shapes:
-        return Strand(branch.weight, formula, before, (), branch.weight.has(z) or formula.has(z))
+        return Strand(branch.weight, formula, before, (), moves(branch))
     if not _is_affine(formula, set(shapes)):
         return None
     rest = formula.xreplace(dict.fromkeys(shapes, sp.S.Zero))

@@ -9,6 +9,7 @@ import sympy as sp
 from flint import arb
 
 from symglm.algebra.functions import symbol
+from symglm.analysis.forms import common_slope
 from symglm.analysis.lowering import Branch, Lowered, lower
 from symglm.errors import AccuracyError
 from symglm.inputs.channel import Channel
@@ -125,7 +126,7 @@ def _integrated(problem: Problem, asked: dict[str, arb]) -> dict[str, arb]:
         units = {"information": ONE, "mmse": min(noise, square) or noise, "fisher": 1 / spread if spread else ONE}
         digits = max(_LEAST_DIGITS, *(_places(units[name] / allowed[name]) - 1 for name in allowed))
         lost = _places(problem.sharpness) + (_places(q / spread) if spread else digits // 2 + 3 if q else 0)
-    if problem.only_shifts:
+    if problem.sight is not Sight.COUNTS and common_slope(problem.branches) is not None:
         problem = replace(problem, q=sp.S.Zero)
 
     def one_pass(run: Run) -> tuple[Array, Array]:

@@ -14,7 +14,6 @@ from symglm.methods.mpmath.panels import Array
 from symglm.methods.mpmath.run import Run
 from symglm.methods.mpmath.scene import Scene
 from symglm.methods.mpmath.terms import Sight
-from symglm.symbolic.expansion import affine
 from symglm.symbolic.symbols import Delta, v
 
 
@@ -49,13 +48,6 @@ class Problem:
         if self.sight is Sight.EXACT:
             return Noiseless(scene, scales)
         return Counts(scene, scales) if self.sight is Sight.COUNTS else Noisy(scene, scales)
-
-    @property
-    def only_shifts(self) -> bool:
-        """Whether the output is a·z plus something independent of z. Then every m gives the same numbers."""
-        lines = [None if branch.weight.has(z) else affine(branch.formula, z) for branch in self.branches]
-        slopes = {line[1] if line else z for line in lines}
-        return self.sight is not Sight.COUNTS and len(slopes) == 1 and not slopes.pop().free_symbols
 
     @property
     def is_symmetric(self) -> bool:

@@ -12,8 +12,9 @@ import sympy as sp
 from symglm.algebra.core import ANALYTIC, SWITCHES
 from symglm.algebra.functions import z
 from symglm.algebra.settling import replaced
+from symglm.analysis.forms import added_to_input, moves
 from symglm.analysis.laws import Shape
-from symglm.analysis.lowering import Branch, shift_of
+from symglm.analysis.lowering import Branch
 from symglm.errors import NoProofError
 from symglm.methods.mpmath.arithmetic import ZERO, power_of_ten
 from symglm.methods.mpmath.landmarks import Survey, tests_of
@@ -82,10 +83,10 @@ def exactly(number: Decimal) -> sp.Rational:
 
 
 @lru_cache(maxsize=1024)
-def _cells(branch: Branch, moves: bool) -> list[Cell]:
+def _cells(branch: Branch, has_z: bool) -> list[Cell]:
     """As `derive` cuts them. What it cannot cut is left whole."""
     cutter = Cutter()
-    whole = cutter.whole(branch) if moves else cutter.whole(branch, None)
+    whole = cutter.whole(branch, has_z)
     functions = sp.Tuple(whole.weight, whole.value).atoms(sp.Function)
     switches = [node for node in functions if isinstance(node, SWITCHES)]
     decidable = all(isinstance(node, ANALYTIC + SWITCHES) for switch in switches for node in switch.atoms(sp.Function))
@@ -93,18 +94,6 @@ def _cells(branch: Branch, moves: bool) -> list[Cell]:
         with suppress(NoProofError):
             return cutter.cut(whole)
     return [whole]
-
-
-@lru_cache(maxsize=1024)
-def _shifts(branch: Branch) -> tuple[Branch, tuple[tuple[sp.Symbol, Shape, sp.Expr], ...]]:
-    """The branch without the variables that are only added to z, and those with their factors."""
-    formula, left, shifts = branch.formula, dict(branch.variables), []
-    for name in [] if branch.weight.has(z) else list(left):
-        if (factor := shift_of(formula, name, set(left) - {name})) is not None:
-            formula = formula.xreplace({name: sp.S.Zero})
-            shape = left.pop(name)
-            shifts += [(name, shape, factor)] * (factor != 0)
-    return Branch(branch.weight, formula, tuple(left.items())), tuple(shifts)
 
 
 def _settled(formula: sp.Basic, variable: sp.Symbol, point: Decimal, run: Run) -> sp.Basic:
@@ -136,8 +125,8 @@ class Regions:
         self.support = lru_cache(maxsize=None)(lambda shape: support(shape, run, negligible))
 
     def of(self, branch: Branch) -> Iterator[Region]:
-        moves = sp.Tuple(branch.weight, branch.formula).has(z)
-        branch, shifts = _shifts(branch)
+        has_z = moves(branch)
+        branch, shifts = added_to_input(branch)
         if len(shifts) == 1 and self.run.constants[v] and (law := self._blurred(*shifts[0])):
             span = min(w.low for w in law.windows) - self.extent, max(w.high for w in law.windows) + self.extent
             yield from (replace(region, input=law) for region in self._analytic(branch, span))
@@ -146,7 +135,7 @@ class Regions:
         for shift in shifts:
             chains = [longer for chain in chains for longer in self._added(chain, *shift)]
         for chain in chains:
-            for region in self._analytic(branch, chain.variables[-1].span if moves else None):
+            for region in self._analytic(branch, chain.variables[-1].span if has_z else None):
                 yield self._joined(chain, region) if shifts else region
 
     def _analytic(self, branch: Branch, z_span: tuple[Decimal, Decimal] | None) -> Iterator[Region]:
