@@ -111,8 +111,10 @@ def evaluator(node: sp.Basic) -> Evaluator:
     if node.is_Symbol:
         return lambda values: values[node]
     if isinstance(node, sp.Piecewise):
-        cases = [(evaluator(case.cond), evaluator(case.expr)) for case in reversed(node.args)]
-        return lambda values: reduce(lambda rest, case: np.where(case[0](values), case[1](values), rest), cases, np.nan)
+        (value, condition), *others = node.args
+        rest = evaluator(sp.Piecewise(*others, evaluate=False)) if others else lambda values: np.nan
+        holds, case = evaluator(condition), evaluator(value)
+        return lambda values: np.where(holds(values), case(values), rest(values))
     parts = [evaluator(argument) for argument in node.args]
     if join := _FOLDED.get(node.func):
         return lambda values: reduce(join, [part(values) for part in parts])

@@ -1,7 +1,6 @@
 """The entry points of the mpmath method: the edges, the reduction of Gaussian noise, and the accuracy of a pass."""
 
 from dataclasses import replace
-from decimal import Decimal, localcontext
 from functools import lru_cache
 
 import numpy as np
@@ -9,22 +8,21 @@ import sympy as sp
 from flint import arb
 
 from symglm.algebra.functions import symbol
-from symglm.analysis.forms import common_slope
 from symglm.analysis.lowering import Branch, Lowered, lower
 from symglm.errors import AccuracyError
 from symglm.inputs.channel import Channel
 from symglm.inputs.distribution import Distribution
 from symglm.methods.exact import exact_entries
-from symglm.methods.mpmath.arithmetic import INFINITY, ONE, ZERO, arithmetic
+from symglm.methods.mpmath.arithmetic import INFINITY, ONE, ZERO, arithmetic, magnitude, mpfr
 from symglm.methods.mpmath.infinities import fisher_diverges, has_no_density
 from symglm.methods.mpmath.panels import Array
 from symglm.methods.mpmath.parts import Slice, moments
-from symglm.methods.mpmath.passes import settled
 from symglm.methods.mpmath.problem import Problem
-from symglm.methods.mpmath.run import Run
+from symglm.methods.mpmath.run import Run, settled
 from symglm.methods.mpmath.terms import Sight
 from symglm.methods.protocol import Point
 from symglm.proof.protocol import Observation, Tolerances
+from symglm.symbolic.expansion import common_slope
 from symglm.symbolic.moments import closed_second_moment, moment_branches
 from symglm.symbolic.naming import renamed
 
@@ -41,43 +39,38 @@ def _lowered(source: Channel | Distribution) -> Lowered:
     return renamed(lowered, {name: symbol(f"A_{place}") for place, name in enumerate(names)})
 
 
-def _places(size: Decimal) -> int:
+def _places(size: mpfr) -> int:
     """The decimal places before the point."""
-    return max(size.adjusted() + 1, 0) if size else 0
+    return max(magnitude(size) + 1, 0) if size else 0
 
 
-def _decimal(tolerance: arb) -> Decimal:
-    return Decimal(tolerance.mid().str(5, radius=False))
+def _size(tolerance: arb) -> mpfr:
+    return mpfr(tolerance.mid().str(5, radius=False))
 
 
 def _ball(constant: sp.Expr, tolerance: arb) -> arb:
     if constant.is_infinite:
         return arb.pos_inf() if constant > 0 else arb.neg_inf()
-    with localcontext(_ROUGH.context):
-        places = _places(abs(_ROUGH.number(constant)) / _decimal(tolerance)) + 30
-    return arb(constant.p) / constant.q if constant.is_Rational else _rounded(constant, places)
-
-
-def _rounded(constant: sp.Expr, places: int) -> arb:
+    if constant.is_Rational:
+        return arb(constant.p) / constant.q
+    with _ROUGH.context():
+        places = _places(abs(_ROUGH.number(constant)) / _size(tolerance)) + 30
     value = arb(str(constant.evalf(places + 5, maxn=4 * places + 100)))
     return value + arb(0, (abs(value) * arb(10) ** -places).upper())
 
 
-def _rough_square(problem: Problem) -> Decimal:
-    return _mean_square(problem.branches, sp.Rational(f"{_ROUGH.number(problem.q + problem.v):.2g}"))
-
-
 @lru_cache(maxsize=256)
-def _mean_square(branches: tuple[Branch, ...], rho: sp.Expr) -> Decimal:
+def _mean_square(branches: tuple[Branch, ...], rho: sp.Expr) -> mpfr:
     run = Run(3, 40)
-    with localcontext(run.numbers.context):
+    with run.numbers.context():
         return abs(Problem(branches, sp.S.Zero, rho).scene(run).average(moments)[2])
 
 
+@np.errstate(all="ignore")
 def _mean(problem: Problem, of_variance: bool, tolerance: arb) -> arb:
     """The mean of the output, or of its variance given m."""
 
-    def lines(slices: list[Slice], allowed: Decimal) -> Array:
+    def lines(slices: list[Slice], allowed: mpfr) -> Array:
         if not of_variance:
             return moments(slices, allowed, 2)
         chance, mean, square = moments(slices, allowed)
@@ -87,8 +80,8 @@ def _mean(problem: Problem, of_variance: bool, tolerance: arb) -> arb:
         chance, value = replace(problem, sight=Sight.MOMENTS if of_variance else Sight.MEAN).scene(run).average(lines)
         return np.array([value]), np.array([abs((chance - 1) * value) + run.goal + run.unresolved])
 
-    with localcontext(_ROUGH.context):
-        allowed, q, spread = _decimal(tolerance), _ROUGH.number(problem.q), _ROUGH.number(problem.v)
+    with _ROUGH.context():
+        allowed, q, spread = _size(tolerance), _ROUGH.number(problem.q), _ROUGH.number(problem.v)
         lost = _places(q / spread) if spread else 0
         return settled(one_pass, [allowed], max(_places(1 / allowed), _LEAST_DIGITS), lost + 10)[0]
 
@@ -110,18 +103,19 @@ def expectation(source: Channel | Distribution, rho: sp.Expr, tolerance: arb) ->
     return _moment(source, rho, 1, tolerance)
 
 
+@np.errstate(all="ignore")
 def _integrated(problem: Problem, asked: dict[str, arb]) -> dict[str, arb]:
     found: dict[str, arb] = {}
-    with localcontext(_ROUGH.context):
+    with _ROUGH.context():
         q, spread, noise = map(_ROUGH.number, (problem.q, problem.v, problem.noise))
-        square = _rough_square(problem)
+        square = _mean_square(problem.branches, sp.Rational(f"{q + spread:.2g}"))
         problem = replace(problem, sharpness=1 + square / (noise or ONE))
         if q and not spread:
             if problem.sight is Sight.EXACT and has_no_density(problem):
                 return {"information": arb.neg_inf(), "fisher": arb.pos_inf()}
             if "fisher" in asked and fisher_diverges(problem):
                 found["fisher"] = arb.pos_inf()
-        if not (allowed := {name: _decimal(asked[name]) for name in _NAMES if name in asked.keys() - found.keys()}):
+        if not (allowed := {name: _size(asked[name]) for name in _NAMES if name in asked.keys() - found.keys()}):
             return found
         units = {"information": ONE, "mmse": min(noise, square) or noise, "fisher": 1 / spread if spread else ONE}
         digits = max(_LEAST_DIGITS, *(_places(units[name] / allowed[name]) - 1 for name in allowed))
@@ -130,8 +124,8 @@ def _integrated(problem: Problem, asked: dict[str, arb]) -> dict[str, arb]:
         problem = replace(problem, q=sp.S.Zero)
 
     def one_pass(run: Run) -> tuple[Array, Array]:
-        unit = Decimal(10) ** -digits / 2
-        scales = np.array([Decimal("0.1"), *(unit / allowed.get(name, INFINITY) for name in _NAMES)])
+        unit = mpfr(10) ** -digits / 2
+        scales = np.array([mpfr("0.1"), *(unit / allowed.get(name, INFINITY) for name in _NAMES)])
         scene = problem.scene(run, "fisher" in allowed)
         chance, *values = scene.average(problem.entropies(scene, scales), problem.is_symmetric)
         if (missing := abs(chance / scales[0] - 1)) > 1e-2:

@@ -6,13 +6,12 @@ information. They are multiplied by `scales`, so that all are allowed the same e
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from decimal import Decimal
 from functools import cache
 
 import numpy as np
 import sympy as sp
 
-from symglm.methods.mpmath.arithmetic import ONE, ZERO
+from symglm.methods.mpmath.arithmetic import ONE, ZERO, exp, log, magnitude, mpfr, sqrt
 from symglm.methods.mpmath.panels import Array, Mark, Panel, Window, cut, focused, graded, sharpened
 from symglm.methods.mpmath.parts import Slice
 from symglm.methods.mpmath.scene import Scene
@@ -20,19 +19,19 @@ from symglm.methods.mpmath.terms import Sight
 from symglm.symbolic.symbols import Delta, y
 
 _VALUE = sp.Dummy("value", real=True)
-INNER_SHARE = Decimal("0.003")
+INNER_SHARE = mpfr("0.003")
 """An inner integral is this much more accurate, or its errors would look like features of the outer integrand."""
 
 
 class Entropies(ABC):
     """`unit` is the density whose logarithm counts as 0."""
 
-    def __init__(self, scene: Scene, scales: Array, unit: Decimal = ONE) -> None:
+    def __init__(self, scene: Scene, scales: Array, unit: mpfr = ONE) -> None:
         self.scene, self.run, self.scales, self._unit = scene, scene.run, scales, unit
         self.nothing = np.full(4, ZERO)
 
     @abstractmethod
-    def __call__(self, slices: list[Slice], tolerance: Decimal) -> Array: ...
+    def __call__(self, slices: list[Slice], tolerance: mpfr) -> Array: ...
 
     def means(self, likelihood: Array) -> Array:
         """What is averaged over the observation, from the columns of `Slice.lines`."""
@@ -41,7 +40,7 @@ class Entropies(ABC):
         slope, density, *moments = likelihood[:, kept]
         found[0, kept] = ONE
         if self.scales[1]:
-            found[1, kept] = [-self.run.numbers.log(entry) for entry in density / self._unit]
+            found[1, kept] = [-log(entry) for entry in density / self._unit]
         if self.scales[2] and moments:
             found[2, kept] = moments[1] / density - (moments[0] / density) ** 2
         if self.scales[3]:
@@ -55,14 +54,11 @@ class Entropies(ABC):
     def mesh(self, marks: Sequence[Mark], windows: Sequence[Window]) -> list[Panel]:
         """The part in the windows of one mesh that all m share."""
         end = max(abs(end) for window in windows for end in window[:2])
-        return list(focused(self.run.cached(_mesh, tuple(marks), Decimal(16) ** _hexadecimals(end)), windows))
+        end = mpfr(16) ** ((magnitude(end) + 1) * 5 // 6 + 2)
+        return list(focused(self.run.cached(_mesh, tuple(marks), end), windows))
 
 
-def _hexadecimals(size: Decimal) -> int:
-    return (size.adjusted() + 1) * 5 // 6 + 2
-
-
-def _mesh(marks: tuple[Mark, ...], end: Decimal) -> list[Panel]:
+def _mesh(marks: tuple[Mark, ...], end: mpfr) -> list[Panel]:
     return sharpened(graded(-end, end, marks), {centre for centre, width in marks if not width})
 
 
@@ -95,7 +91,7 @@ class _Smooth(Entropies):
 
         return at
 
-    def _constant_lines(self, value: Decimal, observations: tuple[Decimal, ...]) -> Array:
+    def _constant_lines(self, value: mpfr, observations: tuple[mpfr, ...]) -> Array:
         lines = self.run.program(_lines_of_constant(self.sight, not value), (_VALUE,), (y,))(value)(
             np.array(observations)
         )
@@ -108,12 +104,12 @@ class Noisy(_Smooth):
     def __init__(self, scene: Scene, scales: Array) -> None:
         numbers, noise = scene.run.numbers, scene.run.constants[Delta]
         # With this unit the entropy is the mutual information.
-        super().__init__(scene, scales, 1 / (numbers.two_pi * numbers.exp(ONE) * noise).sqrt())
-        blur = scene.run.reach * noise.sqrt()
+        super().__init__(scene, scales, 1 / sqrt(numbers.two_pi * exp(ONE) * noise))
+        blur = scene.run.reach * sqrt(noise)
         marks = {mark for part in scene.parts for mark in part.output_marks()}
         self._marks = sorted(Mark(centre, max(width, blur)) for centre, width in marks)
 
-    def __call__(self, slices: list[Slice], tolerance: Decimal) -> Array:
+    def __call__(self, slices: list[Slice], tolerance: mpfr) -> Array:
         likelihood = self.likelihood(slices)
 
         def integrand(observations: Array, weights: Array) -> Array:
@@ -133,17 +129,17 @@ class Counts(_Smooth):
         super().__init__(scene, scales)
         run = scene.run
         self._ramp, half = run.reach / 5, int(run.reach**2 / 5) + 1
-        self._edges = [Decimal(2 * run.digits + step * half) for step in range(3)]
+        self._edges = [mpfr(2 * run.digits + step * half) for step in range(3)]
         marks = {mark for part in scene.parts for mark in part.output_marks() if mark.centre > self._edges[2]}
         self._marks = [Mark(ZERO, self._edges[2])]
-        self._marks += sorted(Mark(centre, max(width, run.reach * centre.sqrt())) for centre, width in marks)
-        self._counts = np.array([Decimal(count) for count in range(int(self._edges[2]))])
+        self._marks += sorted(Mark(centre, max(width, run.reach * sqrt(centre))) for centre, width in marks)
+        self._counts = np.array([mpfr(count) for count in range(int(self._edges[2]))])
         self._shares = 1 - self._handed_over(self._counts)
 
     def _handed_over(self, counts: Array) -> Array:
         return np.array([self.run.numbers.normal_cdf((count - self._edges[1]) / self._ramp) for count in counts])
 
-    def __call__(self, slices: list[Slice], tolerance: Decimal) -> Array:
+    def __call__(self, slices: list[Slice], tolerance: mpfr) -> Array:
         likelihood, windows = self.likelihood(slices), [window for found in slices for window in found.windows]
         low, high = min(window.low for window in windows), max(window.high for window in windows)
         total, kept = self.nothing, (low <= self._counts) & (self._counts <= high)

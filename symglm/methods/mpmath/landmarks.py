@@ -1,10 +1,8 @@
 """Finds, by sampling, where a formula vanishes, turns or changes fast."""
 
-from collections.abc import Callable, Iterator, Sequence
-from decimal import Decimal
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
+from functools import lru_cache, partial
 from itertools import combinations, pairwise
-from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -13,21 +11,16 @@ from sympy.core.relational import Relational
 from symglm import limits
 from symglm.algebra.core import core_form
 from symglm.errors import AccuracyError
-from symglm.methods.mpmath.arithmetic import ONE, ZERO, Arithmetic
+from symglm.methods.mpmath.arithmetic import ONE, ZERO, Arithmetic, magnitude, mpfr, sqrt
 from symglm.methods.mpmath.panels import Array, Mark
 from symglm.methods.mpmath.programs import Clip
+from symglm.methods.mpmath.run import Function, Known, Run
 from symglm.runtime import checkpoint
-
-Function = Callable[[Any], Any]
-Compiler = Callable[[sp.Expr], Function]
-"""A formula as a function of the one variable that is not fixed."""
 
 _SAMPLES = 48
 
 
-def solve(
-    function: Function, ends: tuple[Decimal, Decimal], values: tuple[Decimal, Decimal], enough: Decimal
-) -> Decimal:
+def solve(function: Function, ends: tuple[mpfr, mpfr], values: tuple[mpfr, mpfr], enough: mpfr) -> mpfr:
     """A point between `ends` at which the function is within `enough` of zero, or changes sign (Anderson–Björck)."""
     (a, b), (at_a, at_b) = ends, values
     checked = abs(b - a)
@@ -44,37 +37,38 @@ def solve(
         if not abs(value := function(point)) > enough:
             return point
         if (value > 0) == (at_b > 0):
-            at_a *= 1 - value / at_b if abs(value) < abs(at_b) else Decimal("0.5")
+            at_a *= 1 - value / at_b if abs(value) < abs(at_b) else 0.5
         else:
             a, at_a = b, at_b
         b, at_b = point, value
     return b
 
 
-def samples(low: Decimal, high: Decimal, count: int = _SAMPLES) -> Array:
+def samples(low: mpfr, high: mpfr, count: int = _SAMPLES) -> Array:
     """Inner points: spread out, though not evenly enough to beat with a wave, and crowding towards 0 and the ends."""
     width = high - low
-    points = {low + width * (index + Decimal(index * 618 % 1000 + 500) / 2000) / count for index in range(count)}
+    points = {low + width * (index + mpfr(index * 618 % 1000 + 500) / 2000) / count for index in range(count)}
     for power in (2, 3, 4, 6, 9, 13):
-        points |= {low + width.scaleb(-power), high - width.scaleb(-power)}
-    near, ratio = max(-low, high), Decimal(1 - 16 / max(count, 32))
-    for _ in range(count // 2 + 7 * max(0, near.adjusted()) * count // _SAMPLES):
+        points |= {low + width / 10**power, high - width / 10**power}
+    near, ratio = max(-low, high), mpfr(1 - 16 / max(count, 32))
+    for _ in range(count // 2 + 7 * max(0, magnitude(near)) * count // _SAMPLES):
         near *= ratio
         points |= {near, -near}
     return np.array(sorted(point for point in {*points, ZERO} if low < point < high))
 
 
-def _spread(function: Function, points: Array) -> Array:
-    return np.broadcast_to(function(points), points.shape)
+def tabulated(function: Function, points: Array) -> list[tuple[mpfr, mpfr]]:
+    """Each point at which the function has a value, with that value."""
+    values = np.broadcast_to(function(points), points.shape)
+    return [(point, value) for point, value in zip(points, values, strict=True) if value.is_finite()]
 
 
-def zeros(function: Function, low: Decimal, high: Decimal, numbers: Arithmetic) -> list[Decimal]:
+def zeros(function: Function, low: mpfr, high: mpfr, numbers: Arithmetic) -> list[mpfr]:
     """Where the sign changes between samples, whose number is doubled until no more are found."""
     count, before = _SAMPLES, -1
     while True:
         checkpoint()
-        points = samples(low, high, count)
-        known = [(t, value) for t, value in zip(points, _spread(function, points), strict=True) if value.is_finite()]
+        known = tabulated(function, samples(low, high, count))
         signed = [place for place, (_, value) in enumerate(known) if value]
         changes = [(i, j) for i, j in pairwise(signed) if (known[i][1] > 0) != (known[j][1] > 0)]
         if len(changes) > limits.PIECES:
@@ -130,7 +124,7 @@ def _inner(formulas: tuple[sp.Expr, ...], variable: sp.Symbol) -> tuple[list[sp.
     return first, second
 
 
-def _width(function: Function, centre: Decimal, unit: Decimal, low: Decimal, high: Decimal) -> Decimal:
+def _width(function: Function, centre: mpfr, unit: mpfr, low: mpfr, high: mpfr) -> mpfr:
     """About how far from `centre` the function has changed by `unit`."""
     width, value = high - low, function(centre)
     for _ in range(400):
@@ -144,18 +138,19 @@ def _width(function: Function, centre: Decimal, unit: Decimal, low: Decimal, hig
 class Survey:
     """The formulas of one variable on one interval."""
 
-    def __init__(self, compiler: Compiler, variable: sp.Symbol, low: Decimal, high: Decimal, numbers: Arithmetic):
-        self._compiler, self._variable, self._ends, self._numbers = compiler, variable, (low, high), numbers
+    def __init__(self, run: Run, variable: sp.Symbol, low: mpfr, high: mpfr, given: Known | None = None) -> None:
+        self._variable, self._ends, self._numbers = variable, (low, high), run.numbers
+        self.function = partial(run.function, variable=variable, given=given)
 
-    def zeros(self, formula: sp.Expr) -> list[Decimal]:
-        return zeros(self._compiler(formula), *self._ends, self._numbers) if formula.has(self._variable) else []
+    def zeros(self, formula: sp.Expr) -> list[mpfr]:
+        return zeros(self.function(formula), *self._ends, self._numbers) if formula.has(self._variable) else []
 
-    def turns(self, formula: sp.Expr) -> list[Decimal]:
+    def turns(self, formula: sp.Expr) -> list[mpfr]:
         return self.zeros(slope_of(formula, self._variable))
 
-    def near_zero(self, formula: sp.Expr, unit: Decimal) -> Iterator[Mark]:
+    def near_zero(self, formula: sp.Expr, unit: mpfr) -> Iterator[Mark]:
         """Where the formula comes closest to zero, and over what distance it changes there by `unit`, or doubles."""
-        function = self._compiler(formula)
+        function = self.function(formula)
         for centre in self.zeros(formula):
             yield Mark(centre, _width(function, centre, unit, *self._ends) if unit else ZERO)
         for centre in (*self.turns(formula), *self._ends):
@@ -171,11 +166,11 @@ class Survey:
         found += [Mark(centre, 4 * width) for argument in arguments for centre, width in self.near_zero(argument, ONE)]
         return found
 
-    def singular_points(self, formulas: Sequence[sp.Expr]) -> set[Decimal]:
+    def singular_points(self, formulas: Sequence[sp.Expr]) -> set[mpfr]:
         """Where the argument of a root or of a logarithm vanishes."""
-        found, small = set(), self._numbers.resolution.sqrt()
+        found, small = set(), sqrt(self._numbers.resolution)
         for base in {node.args[0] for node in sp.preorder_traversal(sp.Tuple(*formulas)) if _is_singular(node)}:
             if base.has(self._variable):
-                function, points = self._compiler(base), (*self._ends, *self.turns(base), *self.zeros(base))
+                function, points = self.function(base), (*self._ends, *self.turns(base), *self.zeros(base))
                 found |= {point for point in points if abs(function(point)) < small}
         return found

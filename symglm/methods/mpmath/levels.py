@@ -5,7 +5,6 @@ panel, so that most pairs (m, y) cost a few dot products.
 """
 
 from collections.abc import Callable, Sequence
-from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,27 +12,27 @@ import sympy as sp
 
 from symglm.algebra.functions import z
 from symglm.errors import InputError
-from symglm.methods.mpmath.arithmetic import ONE, ZERO
+from symglm.methods.mpmath.arithmetic import ONE, ZERO, mpfr
 from symglm.methods.mpmath.panels import Array, Panel, Window, cut, focused
 from symglm.methods.mpmath.run import Run
 from symglm.methods.mpmath.terms import Sight, Term
 from symglm.methods.mpmath.tracks import Band, Track
 from symglm.symbolic.symbols import m, v, y
 
-Values = tuple[Decimal, ...]
+Values = tuple[mpfr, ...]
 
 
 class Seen(NamedTuple):
     """An observation, and the error allowed in its likelihood."""
 
-    y: Decimal
-    tolerance: Decimal
+    y: mpfr
+    tolerance: mpfr
 
 
 class _Factor(NamedTuple):
     lines: Any
-    size: Decimal
-    error: Decimal
+    size: mpfr
+    error: mpfr
 
 
 class Level:
@@ -79,7 +78,7 @@ class Level:
     def given(self, outer: Values, windows: Sequence[Window] | None = None) -> "Given":
         return Given(self, outer, windows)
 
-    def mesh(self, needed: Values, observation: Decimal) -> list[Panel]:
+    def mesh(self, needed: Values, observation: mpfr) -> list[Panel]:
         track = self.track(needed)
         return track.mesh(self._band(observation)) if self._band else track.panels
 
@@ -110,7 +109,7 @@ class Level:
             )
         return _Factor(lines, abs(gauges).max(), sum((self.run.rule.error(line, panel) for line in gauges), ZERO))
 
-    def roots(self, needed: Values, observation: Decimal) -> tuple[Array, Array]:
+    def roots(self, needed: Values, observation: mpfr) -> tuple[Array, Array]:
         """Where the output equals the observation, and the absolute slopes there."""
         track = self.track(needed)
         roots = [arm.inverse(observation, ZERO) for (arm,) in track.arms if arm.least < observation < arm.greatest]
@@ -182,7 +181,7 @@ class Given:
                 found[0, kept] = laws[1] * line / slopes[kept]
         return found
 
-    def integral(self, seen: Seen, slack: Decimal = ONE) -> Array:
+    def integral(self, seen: Seen, slack: mpfr = ONE) -> Array:
         level, run, needed = self.level, self._run, self._needed
         if not self.windows:
             return self._zeros
@@ -191,10 +190,10 @@ class Given:
             return self._zeros + self.at_roots(roots, slopes, np.array([seen.tolerance])).sum(axis=1)
         tolerance = seen.tolerance * slack
 
-        def estimate(panel: Panel) -> tuple[Decimal, Callable[[], Any]]:
+        def estimate(panel: Panel) -> tuple[mpfr, Callable[[], Any]]:
             law, likelihood = run.cached(self._weights, panel), self._cached(level.factor, needed, panel, seen)
             if 1000 * (size := law.size * likelihood.size) < tolerance:
-                return ZERO, Decimal
+                return ZERO, mpfr
             error = run.beyond_rounding(law.error * likelihood.size + law.size * likelihood.error, size)
             return error, lambda: self.combined(law.lines, likelihood.lines)
 

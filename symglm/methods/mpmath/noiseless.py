@@ -1,12 +1,11 @@
 """The lines of `entropies` when the output is seen exactly: it has atoms, a density, or both."""
 
 from collections.abc import Sequence
-from decimal import Decimal
 from functools import partial
 
 import numpy as np
 
-from symglm.methods.mpmath.arithmetic import ZERO
+from symglm.methods.mpmath.arithmetic import ZERO, mpfr
 from symglm.methods.mpmath.entropies import INNER_SHARE, Entropies
 from symglm.methods.mpmath.panels import Array, Panel, cut, sharpened
 from symglm.methods.mpmath.parts import Part, Slice
@@ -18,14 +17,13 @@ class Noiseless(Entropies):
     def __init__(self, scene: Scene, scales: Array) -> None:
         super().__init__(scene, scales)
         self._marks = sorted({mark for part in scene.parts if part.constant is None for mark in part.output_marks()})
-        self._short = scene.run.numbers.context.copy()
-        self._short.prec -= 8
+        self._short = scene.run.numbers.context(-8)
 
-    def __call__(self, slices: list[Slice], tolerance: Decimal) -> Array:
+    def __call__(self, slices: list[Slice], tolerance: mpfr) -> Array:
         continuous = [found for found in slices if found.part.constant is None]
         total = self._atoms([found for found in slices if found.part.constant is not None])
         for found in continuous:
-            for (arm,) in found.given.level.track().arms if found.part.is_curve else ():
+            for (arm,) in found.part.track.arms if found.part.is_curve else ():
                 panels = found.given.panels(self.run.cached(self._panels_on, found.part, arm))
                 total = total + self.run.integral(panels, partial(self._along, found, arm, continuous), tolerance)
         if windows := [window for found in continuous if not found.part.is_curve for window in found.windows]:
@@ -35,7 +33,7 @@ class Noiseless(Entropies):
         return total
 
     def _atoms(self, slices: Sequence[Slice]) -> Array:
-        chances: dict[Decimal, Array] = {}
+        chances: dict[mpfr, Array] = {}
         for found in slices:
             value = self._short.plus(found.part.constant or ZERO)
             chances[value] = chances.get(value, ZERO) + found.totals
@@ -46,14 +44,12 @@ class Noiseless(Entropies):
 
     def _panels_on(self, part: Part, arm: Arm) -> list[Panel]:
         """Cut where the output passes a feature of the density, such as the end of another arm."""
-        assert part.level is not None
         points = [arm.inverse(value, ZERO) for value, _ in self._marks if arm.least < value < arm.greatest]
         near = 10**6 * self.run.numbers.resolution * (arm.high - arm.low)
         points = [point for point in points if arm.low + near < point < arm.high - near]
-        track = part.level.track()
         steepness = (arm.greatest - arm.least) / (arm.high - arm.low)
-        turns = [end for end in (arm.low, arm.high) if not 1e-6 < abs(track.slope(end)) / steepness < 1e6]
-        panels = cut([panel for panel in track.panels if arm.low <= panel.low < arm.high], points)
+        turns = [end for end in (arm.low, arm.high) if not 1e-6 < abs(part.track.slope(end)) / steepness < 1e6]
+        panels = cut([panel for panel in part.track.panels if arm.low <= panel.low < arm.high], points)
         return sharpened(panels, {*points, *turns})
 
     def _along(self, curve: Slice, arm: Arm, slices: Sequence[Slice], points: Array, weights: Array) -> Array:
@@ -77,17 +73,15 @@ class Noiseless(Entropies):
         return density * self.means(np.sum(lines, axis=0))
 
 
-def _on_arm(part: Part, arm: Arm, points: tuple[Decimal, ...]) -> tuple[Array, Array]:
+def _on_arm(part: Part, arm: Arm, points: tuple[mpfr, ...]) -> tuple[Array, Array]:
     """The outputs at these points, and the absolute slopes."""
-    assert part.level is not None
-    slope = part.level.track().slope
+    slope = part.track.slope
     return np.array([arm.at(point) for point in points]), np.array([abs(slope(point)) for point in points])
 
 
-def _others(part: Part, skipped: Arm, outputs: tuple[Decimal, ...]) -> list[tuple[list[int], Array, Array]]:
+def _others(part: Part, skipped: Arm, outputs: tuple[mpfr, ...]) -> list[tuple[list[int], Array, Array]]:
     """For each other arm of a curve: which of the outputs it takes, where, and with what absolute slopes."""
-    assert part.level is not None
-    track, found = part.level.track(), []
+    track, found = part.track, []
     for (arm,) in track.arms:
         if arm is not skipped and (columns := [k for k, y in enumerate(outputs) if arm.least < y < arm.greatest]):
             roots = [arm.inverse(outputs[column], ZERO) for column in columns]

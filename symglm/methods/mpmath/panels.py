@@ -1,27 +1,25 @@
 """Intervals that carry one Gauss–Legendre rule each, and the meshes made of them."""
 
-import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from decimal import Context, Decimal, localcontext
 from functools import lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+import gmpy2  # type: ignore[import-untyped]
 import numpy as np
 from numpy.typing import NDArray
 
-from symglm.methods.mpmath.arithmetic import ONE, ZERO, Arithmetic
+from symglm.methods.mpmath.arithmetic import ONE, ZERO, Arithmetic, exp, log, mpfr, sqrt
 
 Array = NDArray[Any]
 
 _PATIENCE = 4
 """After so many halvings towards one end, that end is taken to be singular."""
 _NARROW = 24
-_SINGULAR = Decimal("1e-6")
+_SINGULAR = mpfr("1e-6")
 """Within this share of a panel, a singularity is all that there is to see."""
-_COARSE, _LOG_TWO = Context(prec=9), Decimal("0.30103")
-SHARE = Decimal("0.45")
+SHARE = mpfr("0.45")
 """The share of a Gaussian's window that one panel can be expected to resolve."""
 
 
@@ -31,16 +29,16 @@ class Panel(NamedTuple):
     `lean` counts the splits that kept the low end (if negative) or the high end of the first panel.
     """
 
-    low: Decimal
-    high: Decimal
-    anchor: Decimal | None = None
+    low: mpfr
+    high: mpfr
+    anchor: mpfr | None = None
     lean: int | None = 0
 
     @property
     def is_singular(self) -> bool:
         return abs(self.lean or 0) >= _PATIENCE
 
-    def cut(self, points: Iterable[Decimal]) -> list["Panel"]:
+    def cut(self, points: Iterable[mpfr]) -> list["Panel"]:
         inside = sorted({point for point in points if self.low < point < self.high})
         return [_between(*ends, self.anchor) for ends in pairwise([self.low, *inside, self.high])] if inside else [self]
 
@@ -52,7 +50,7 @@ class Panel(NamedTuple):
                 return Panel(low, low + step, None, lean - 1), Panel(low + step, high, low)
             return Panel(low, high - step, high), Panel(high - step, high, None, lean + 1)
         if anchor is not None:
-            middle = anchor + ((low - anchor) * (high - anchor)).sqrt().copy_sign(low - anchor)
+            middle = anchor + (low - anchor) * sqrt((high - anchor) / (low - anchor))
             return _between(low, middle, anchor), _between(middle, high, anchor)
         middle = (low + high) / 2
         left = lean - 1 if lean is not None and lean <= 0 else None
@@ -60,7 +58,7 @@ class Panel(NamedTuple):
         return Panel(low, middle, None, left), Panel(middle, high, None, right)
 
 
-def _between(low: Decimal, high: Decimal, anchor: Decimal | None) -> Panel:
+def _between(low: mpfr, high: mpfr, anchor: mpfr | None) -> Panel:
     is_wide = anchor is not None and high - low > 3 * min(abs(low - anchor), abs(high - anchor)) > 0
     return Panel(low, high, anchor if is_wide else None)
 
@@ -68,11 +66,11 @@ def _between(low: Decimal, high: Decimal, anchor: Decimal | None) -> Panel:
 class Mark(NamedTuple):
     """A feature of this width; width 0 is a kink, a jump or a singularity."""
 
-    centre: Decimal
-    width: Decimal
+    centre: mpfr
+    width: mpfr
 
 
-def graded(low: Decimal, high: Decimal, marks: Iterable[Mark]) -> list[Panel]:
+def graded(low: mpfr, high: mpfr, marks: Iterable[Mark]) -> list[Panel]:
     """Panels that span one width on each side of every mark, and all the scales from there to the next mark."""
     marks = sorted(set(marks))
     kept: list[Mark] = []
@@ -97,7 +95,7 @@ def graded(low: Decimal, high: Decimal, marks: Iterable[Mark]) -> list[Panel]:
     return [part for part in cut(panels, cuts) if low <= part.low < part.high <= high]
 
 
-def cut(panels: Iterable[Panel], points: Iterable[Decimal]) -> list[Panel]:
+def cut(panels: Iterable[Panel], points: Iterable[mpfr]) -> list[Panel]:
     points = sorted(points)
     return [
         part
@@ -106,7 +104,7 @@ def cut(panels: Iterable[Panel], points: Iterable[Decimal]) -> list[Panel]:
     ]
 
 
-def sharpened(panels: Iterable[Panel], points: Collection[Decimal]) -> list[Panel]:
+def sharpened(panels: Iterable[Panel], points: Collection[mpfr]) -> list[Panel]:
     """Graded towards each of these ends, where a weak singularity would hide behind the smooth part of an integrand."""
     found = []
     for panel in panels:
@@ -121,22 +119,22 @@ def sharpened(panels: Iterable[Panel], points: Collection[Decimal]) -> list[Pane
 class Window(NamedTuple):
     """An interval that may hold mass, which a panel longer than `size` might miss."""
 
-    low: Decimal
-    high: Decimal
-    size: Decimal
+    low: mpfr
+    high: mpfr
+    size: mpfr
 
     @staticmethod
-    def of(low: Decimal, high: Decimal, share: Decimal = SHARE) -> "Window":
+    def of(low: mpfr, high: mpfr, share: mpfr = SHARE) -> "Window":
         return Window(low, high, share * (high - low))
 
-    def round_ends(self) -> tuple[Decimal, Decimal]:
+    def round_ends(self) -> tuple[mpfr, mpfr]:
         """Ends just outside it, on a binary grid, so that windows which differ a little give the same panels."""
         if not self.size:
             return self.low, self.high
-        step = Decimal(2) ** (math.floor(self.size.log10(_COARSE) / _LOG_TWO) + 2)
-        return math.floor(self.low / step) * step, math.ceil(self.high / step) * step
+        step = gmpy2.exp2(gmpy2.get_exp(self.size) + 1)
+        return gmpy2.rint_floor(self.low / step) * step, gmpy2.rint_ceil(self.high / step) * step
 
-    def scaled(self, factor: Decimal) -> "Window":
+    def scaled(self, factor: mpfr) -> "Window":
         low, high = sorted([factor * self.low, factor * self.high])
         return Window(low, high, abs(factor) * self.size)
 
@@ -173,30 +171,29 @@ class Rule:
     """The Gauss–Legendre rule of one order, and the estimate of its error."""
 
     def __init__(self, order: int, numbers: Arithmetic) -> None:
-        self.order, self._exp = order, np.frompyfunc(numbers.exp, 1, 1)
-        self._numbers = numbers
-        with localcontext(numbers.context, prec=numbers.places + 10):
-            nodes = np.array([Decimal(node) for node in np.polynomial.legendre.leggauss(order)[0]])
+        self.order, self._exp = order, np.frompyfunc(exp, 1, 1)
+        with numbers.context(10):
+            nodes = np.array([mpfr(node) for node in np.polynomial.legendre.leggauss(order)[0]])
             for _ in range((numbers.places // 12).bit_length() + 1):
                 *_, before, last = _legendre(nodes, order)
                 nodes = nodes - last * (nodes * nodes - 1) / (order * (nodes * last - before))
             series = _legendre(nodes, order)
             weights = (1 - nodes * nodes) / (order * series[-2]) ** 2
-        with localcontext(numbers.context):
+        with numbers.context():
             self._nodes, self._weights = (nodes + 1) / 2, weights + 0
             degrees = [2 * order // 3 - 2, 2 * order // 3 - 1, order - 2, order - 1]
-            self._probes = np.array([series[degree] * weights * Decimal(2 * degree + 1).sqrt() for degree in degrees])
+            self._probes = np.array([series[degree] * weights * sqrt(2 * degree + 1) for degree in degrees])
 
     def on(self, panel: Panel) -> tuple[Array, Array]:
         """Nodes and weights."""
         low, high, anchor, _ = panel
         if anchor is None:
             return low + (high - low) * self._nodes, (high - low) * self._weights
-        length = self._numbers.log((high - anchor) / (low - anchor))
+        length = log((high - anchor) / (low - anchor))
         distances = (low - anchor) * self._exp(length * self._nodes)
         return anchor + distances, distances * (length * self._weights)
 
-    def error(self, values: Array, panel: Panel) -> Decimal:
+    def error(self, values: Array, panel: Panel) -> mpfr:
         """The likely error of the weighted mean of values at the nodes.
 
         The rule is exact up to twice its order, so the decay of the last Legendre coefficients is carried on to there.
@@ -208,7 +205,7 @@ class Rule:
             return early + late
         return late * min(ONE, late / early) ** 3 if early else late
 
-    def error_of_sum(self, weighted: Array, panel: Panel) -> Decimal:
+    def error_of_sum(self, weighted: Array, panel: Panel) -> mpfr:
         """The same for the sum of values that are already multiplied by their weights."""
         return self.error(weighted / self._weights, panel)
 

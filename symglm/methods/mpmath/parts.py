@@ -1,19 +1,18 @@
 """What each region adds to the law of the observation at one value of m."""
 
 from collections.abc import Iterator
-from decimal import Decimal
 from functools import cached_property
 
 import numpy as np
 
 from symglm.algebra.functions import z
-from symglm.methods.mpmath.arithmetic import ONE, ZERO, power_of_ten
+from symglm.methods.mpmath.arithmetic import ONE, ZERO, mpfr, power_of_ten, sqrt
 from symglm.methods.mpmath.levels import Level, Seen
 from symglm.methods.mpmath.panels import SHARE, Array, Mark, Window
 from symglm.methods.mpmath.regions import Region
 from symglm.methods.mpmath.run import Run
 from symglm.methods.mpmath.terms import ENDS, Sight, term_of
-from symglm.methods.mpmath.tracks import Band
+from symglm.methods.mpmath.tracks import Band, Track
 from symglm.symbolic.symbols import m, v, y
 
 
@@ -37,23 +36,28 @@ class Part:
         return self.term.solved == 0
 
     @cached_property
+    def track(self) -> Track:
+        assert self.level is not None
+        return self.level.track()
+
+    @cached_property
     def input_marks(self) -> list[Mark]:
         """The features in m, before z is spread around it."""
         if not (self.level and self.moves):
             return []
         ends = [Mark(end, ZERO) for end in self.limits if end.is_finite()]
-        marks = ends + self.level.track().marks
+        marks = ends + self.track.marks
         return [Mark(centre - kink, width) for centre, width in marks for kink in self.region.input.kinks]
 
     def output_marks(self) -> Iterator[Mark]:
         if self.constant is not None:
             yield Mark(self.constant, ZERO)
         elif self.level:
-            yield from self.level.track().output_marks((self.limits[0], self.limits[1]))
+            yield from self.track.output_marks((self.limits[0], self.limits[1]))
 
-    def at(self, mean: Decimal, reach: Decimal, slack: Decimal, scored: bool) -> "Slice | None":
+    def at(self, mean: mpfr, reach: mpfr, slack: mpfr, scored: bool) -> "Slice | None":
         """None if the part has no mass within `reach` deviations of this value of m."""
-        margin = reach * self.run.constants[v].sqrt()
+        margin = reach * sqrt(self.run.constants[v])
         if self.level and self.moves:
             low, high = self.level.variable.span
             is_reached = any(low < w.high and w.low < high for w in self.region.input.around(mean, margin))
@@ -65,7 +69,7 @@ class Part:
 class Slice:
     """A part at one m, where errors `slack` times the usual do no harm."""
 
-    def __init__(self, part: Part, mean: Decimal, margin: Decimal, slack: Decimal, scored: bool) -> None:
+    def __init__(self, part: Part, mean: mpfr, margin: mpfr, slack: mpfr, scored: bool) -> None:
         self.part, self._mean, self._margin, self.slack, self._scored = part, mean, margin, slack, scored
         self._is_point = part.moves and margin == 0
         if part.term.is_closed:
@@ -86,7 +90,7 @@ class Slice:
         """The lines that need no observation."""
         return self.lines(np.array([ZERO]), np.array([self.part.run.goal]))[:, 0]
 
-    def _at_point(self, seen: Seen, slack: Decimal) -> Array:
+    def _at_point(self, seen: Seen, slack: mpfr) -> Array:
         """At v = 0, z is m, and the slope is a central difference."""
         level, mean = self.part.level, self._mean
         assert level is not None and level.variable.name == z
@@ -100,7 +104,7 @@ class Slice:
         return self.given.combined([law * line for line in weights], lines)
 
     @cached_property
-    def _share(self) -> Decimal:
+    def _share(self) -> mpfr:
         return power_of_ten(-self.part.run.digits / 2 - 3)
 
     @cached_property
@@ -123,11 +127,11 @@ class Slice:
         if part.moves:
             law, margin = part.region.input, self._margin
             inputs = [(w.low, w.high, w.size / (w.high - w.low) if margin else SHARE) for w in law.around(mean, margin)]
-            inputs += [(mean + kink - margin / 4, mean + kink + margin / 4, Decimal(2)) for kink in law.kinks]
+            inputs += [(mean + kink - margin / 4, mean + kink + margin / 4, mpfr(2)) for kink in law.kinks]
         found = []
         for start, stop, share in inputs:
             if start <= high and stop >= low:
-                for ranges in part.level.track().ranges(max(start, low), min(stop, high)):
+                for ranges in part.track.ranges(max(start, low), min(stop, high)):
                     least, greatest = min(pair[0] for pair in ranges), max(pair[1] for pair in ranges)
                     # Between the guides of a variable that enters in a curved way, the output may overshoot them.
                     beyond = (greatest - least) * (len(ranges) > 2)
@@ -136,7 +140,7 @@ class Slice:
         return found
 
 
-def moments(slices: list[Slice], _: Decimal, count: int = 3) -> Array:
+def moments(slices: list[Slice], _: mpfr, count: int = 3) -> Array:
     """The probability, the mean and the second moment at one m, or the first `count` of them."""
     total = np.full(count, ZERO)
     for found in slices:

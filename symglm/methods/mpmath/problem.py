@@ -1,13 +1,12 @@
 """What is to be integrated, in exact terms, and the symmetries that shorten the work."""
 
 from dataclasses import dataclass, replace
-from decimal import Decimal
 
 import sympy as sp
 
 from symglm.algebra.functions import z
 from symglm.analysis.lowering import Branch
-from symglm.methods.mpmath.arithmetic import ONE, ZERO
+from symglm.methods.mpmath.arithmetic import ONE, ZERO, mpfr, sqrt
 from symglm.methods.mpmath.entropies import Counts, Entropies, Noisy
 from symglm.methods.mpmath.noiseless import Noiseless
 from symglm.methods.mpmath.panels import Array
@@ -26,19 +25,19 @@ class Problem:
     v: sp.Expr
     noise: sp.Expr = sp.S.Zero
     sight: Sight = Sight.MOMENTS
-    sharpness: Decimal = ONE
+    sharpness: mpfr = ONE
 
     def scene(self, run: Run, scored: bool = False) -> Scene:
         q, spread, noise = map(run.numbers.number, (self.q, self.v, self.noise))
         run.constants |= {v: spread, Delta: noise}
-        run.finest = min((q + spread).sqrt() or ONE, ONE) / self.sharpness.sqrt()
-        margin = run.reach * noise.sqrt()
+        run.finest = min(sqrt(q + spread) or ONE, ONE) / sqrt(self.sharpness)
+        margin = run.reach * sqrt(noise)
 
-        def band(value: Decimal) -> tuple[Decimal, Decimal]:
+        def band(value: mpfr) -> tuple[mpfr, mpfr]:
             if self.sight is not Sight.COUNTS:
                 return value - margin, value + margin
             # The root of a count has width 1/2, but a small rate has a longer upper tail than that.
-            root, half = abs(value).sqrt(), run.reach / 2
+            root, half = sqrt(abs(value)), run.reach / 2
             width = half * (1 + half / (2 * root + 2 * half))
             return max(root - width, ZERO) ** 2, (root + width) ** 2
 

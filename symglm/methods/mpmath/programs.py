@@ -2,17 +2,17 @@
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
 from functools import lru_cache, partial, reduce
 from typing import Any
 
+import gmpy2  # type: ignore[import-untyped]
 import numpy as np
 import sympy as sp
 from sympy.core.relational import Relational
 
 from symglm.algebra.core import ANALYTIC, CORE_ANALYTIC, core_form
 from symglm.algebra.functions import Phi, Sigmoid, Softplus
-from symglm.methods.mpmath.arithmetic import HALF, NAN, ONE, ZERO, Arithmetic
+from symglm.methods.mpmath.arithmetic import HALF, NAN, ONE, ZERO, Arithmetic, exp, log, mpfr, sqrt
 from symglm.symbolic.symbols import Normal
 
 Stages = tuple[tuple[sp.Symbol, ...], ...]
@@ -43,21 +43,29 @@ class Within(sp.Function):
     nargs = 4
 
 
-def _first_true(*cases: Any) -> Decimal:
+def _sign(x: mpfr) -> mpfr:
+    return ONE if x > 0 else -ONE if x < 0 else x
+
+
+def _first_true(*cases: Any) -> mpfr:
     return next((value for value, holds in zip(cases[::2], cases[1::2], strict=True) if holds), NAN)
 
 
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq}
 _COMPARISONS["!="] = operator.ne
 _PLAIN: dict[type, Callable[..., Any]] = {
+    sp.exp: exp,
+    sp.log: log,
+    Sigmoid: lambda x: 1 / (1 + exp(-x)),
+    Softplus: lambda x: max(x, ZERO) + gmpy2.log1p(exp(-abs(x))),
     sp.Abs: abs,
-    sp.sign: lambda x: x.compare(ZERO),
-    sp.Heaviside: lambda x, middle: middle if x == 0 else (1 + x.compare(ZERO)) / 2,
+    sp.sign: _sign,
+    sp.Heaviside: lambda x, middle: middle if x == 0 else (1 + _sign(x)) / 2,
     sp.DiracDelta: lambda *_: ZERO,
     sp.Max: max,
     sp.Min: min,
-    sp.floor: lambda x: x.to_integral_value(ROUND_FLOOR),
-    sp.ceiling: lambda x: x.to_integral_value(ROUND_CEILING),
+    sp.floor: gmpy2.rint_floor,
+    sp.ceiling: gmpy2.rint_ceil,
     sp.And: lambda *parts: all(parts),
     sp.Or: lambda *parts: any(parts),
     sp.Not: operator.not_,
@@ -85,7 +93,7 @@ class _Tape:
         self.depths.append(depth)
         return self._known[key]
 
-    def _constant(self, value: Decimal) -> int:
+    def _constant(self, value: mpfr) -> int:
         return self._slot(None, value, 0)
 
     def _apply(self, function: Callable[..., Any], *operands: int, broadcasts: bool = False) -> int:
@@ -102,7 +110,7 @@ class _Tape:
     def _product(self, *operands: int) -> int:
         return self._joined(operator.mul, operands)
 
-    def _over(self, numerator: Decimal, denominator: int) -> int:
+    def _over(self, numerator: mpfr, denominator: int) -> int:
         return self._apply(operator.truediv, self._constant(numerator), denominator, broadcasts=True)
 
     def _visit(self, node: sp.Basic) -> int:
@@ -113,7 +121,7 @@ class _Tape:
     def _compiled(self, node: sp.Basic) -> int:
         numbers = self.numbers
         if node in (sp.true, sp.false):
-            return self._constant(Decimal(bool(node)))
+            return self._constant(mpfr(bool(node)))
         if node.is_Atom:
             return self._constant(numbers.number(node))
         if node.is_Add:
@@ -128,9 +136,9 @@ class _Tape:
             return self._visit(core_form(node))
         if isinstance(node, sp.Piecewise):
             return self._apply(_first_true, *(self._visit(part) for case in node.args for part in case.args))
-        tabled = {sp.exp: numbers.exp, sp.log: numbers.log, Phi: numbers.normal_cdf}
-        tabled |= {Sigmoid: numbers.sigmoid, Softplus: numbers.softplus}
-        function = _COMPARISONS[node.rel_op] if isinstance(node, Relational) else (_PLAIN | tabled).get(node.func)
+        if isinstance(node, Phi):
+            return self._apply(numbers.normal_cdf, self._visit(node.args[0]))
+        function = _COMPARISONS[node.rel_op] if isinstance(node, Relational) else _PLAIN.get(node.func)
         if function is not None:
             return self._apply(function, *map(self._visit, node.args))
         return self._foreign(node)
@@ -157,19 +165,19 @@ class _Tape:
             return self._over(ONE, self._power(base, -exponent))
         slot = self._visit(base)
         if exponent.is_Rational and exponent.q <= 2:
-            slot = self._apply(Decimal.sqrt, slot) if exponent.q == 2 else slot
+            slot = self._apply(sqrt, slot) if exponent.q == 2 else slot
             if exponent.p <= 2:
                 return self._product(*[slot] * exponent.p)
-            return self._apply(operator.pow, slot, self._constant(Decimal(exponent.p)), broadcasts=True)
+            return self._apply(operator.pow, slot, self._constant(mpfr(exponent.p)), broadcasts=True)
         if exponent.is_integer or base.is_negative:
             return self._apply(operator.pow, slot, self._visit(exponent), broadcasts=True)
-        return self._apply(self.numbers.exp, self._product(self._visit(exponent), self._apply(self.numbers.log, slot)))
+        return self._apply(exp, self._product(self._visit(exponent), self._apply(log, slot)))
 
     def _normal(self, point: sp.Expr, mean: sp.Expr, variance: sp.Expr) -> int:
         gap = self._apply(operator.sub, self._visit(point), self._visit(mean), broadcasts=True)
         spread = self._visit(variance)
-        bell = self._apply(self.numbers.exp, self._product(gap, gap, self._over(-HALF, spread)))
-        return self._product(bell, self._apply(Decimal.sqrt, self._over(1 / self.numbers.two_pi, spread)))
+        bell = self._apply(exp, self._product(gap, gap, self._over(-HALF, spread)))
+        return self._product(bell, self._apply(sqrt, self._over(1 / self.numbers.two_pi, spread)))
 
 
 _tape = lru_cache(maxsize=4096)(_Tape)
@@ -196,7 +204,7 @@ class Program:
 
 
 def program(
-    formulas: Sequence[sp.Expr], stages: Stages, numbers: Arithmetic, constants: Mapping[sp.Symbol, Decimal]
+    formulas: Sequence[sp.Expr], stages: Stages, numbers: Arithmetic, constants: Mapping[sp.Symbol, mpfr]
 ) -> Program:
     tape = _tape(tuple(formulas), (tuple(constants), *stages), numbers)
     return Program(tape, tape.slots, 0)(*constants.values())

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from decimal import Decimal
 from functools import lru_cache
 from itertools import pairwise
 
@@ -16,7 +15,7 @@ from symglm.analysis.forms import added_to_input, moves
 from symglm.analysis.laws import Shape
 from symglm.analysis.lowering import Branch
 from symglm.errors import NoProofError
-from symglm.methods.mpmath.arithmetic import ZERO, power_of_ten
+from symglm.methods.mpmath.arithmetic import ZERO, exactly, mpfr
 from symglm.methods.mpmath.landmarks import Survey, tests_of
 from symglm.methods.mpmath.panels import Window
 from symglm.methods.mpmath.programs import Clip
@@ -37,7 +36,7 @@ class Variable:
     name: sp.Symbol
     low: sp.Expr
     high: sp.Expr
-    span: tuple[Decimal, Decimal]
+    span: tuple[mpfr, mpfr]
     origin: sp.Expr = sp.S.Zero
     windows: tuple[Window, ...] = ()
 
@@ -53,9 +52,9 @@ class Input:
 
     density: sp.Expr
     windows: tuple[Window, ...] = ()
-    kinks: tuple[Decimal, ...] = (ZERO,)
+    kinks: tuple[mpfr, ...] = (ZERO,)
 
-    def around(self, mean: Decimal, margin: Decimal) -> list[Window]:
+    def around(self, mean: mpfr, margin: mpfr) -> list[Window]:
         """Where z has mass, if the Gaussian reaches as far as `margin`."""
         found = [Window.of(mean + kink - margin, mean + kink + margin) for kink in self.kinks]
         return found + [Window(mean + w.low - margin, mean + w.high + margin, w.size + margin) for w in self.windows]
@@ -78,10 +77,6 @@ class Region:
         return bool(self.variables and self.variables[0].name == z)
 
 
-def exactly(number: Decimal) -> sp.Rational:
-    return sp.Rational(*number.as_integer_ratio())
-
-
 @lru_cache(maxsize=1024)
 def _cells(branch: Branch, has_z: bool) -> list[Cell]:
     """As `derive` cuts them. What it cannot cut is left whole."""
@@ -96,10 +91,10 @@ def _cells(branch: Branch, has_z: bool) -> list[Cell]:
     return [whole]
 
 
-def _settled(formula: sp.Basic, variable: sp.Symbol, point: Decimal, run: Run) -> sp.Basic:
+def _settled(formula: sp.Basic, variable: sp.Symbol, point: mpfr, run: Run) -> sp.Basic:
     """The formula with each switch in `variable` alone replaced by the case that holds at `point`."""
 
-    def at_point(part: sp.Basic) -> Decimal:
+    def at_point(part: sp.Basic) -> mpfr:
         return run.function(part, variable)(point)
 
     for node in sp.preorder_traversal(formula):
@@ -120,7 +115,7 @@ def _settled(formula: sp.Basic, variable: sp.Symbol, point: Decimal, run: Run) -
 class Regions:
     """Finds the regions in which z stays within `extent` of 0, and a variable's tails are not `negligible`."""
 
-    def __init__(self, run: Run, extent: Decimal, negligible: Decimal) -> None:
+    def __init__(self, run: Run, extent: mpfr, negligible: mpfr) -> None:
         self.run, self.extent = run, extent
         self.support = lru_cache(maxsize=None)(lambda shape: support(shape, run, negligible))
 
@@ -138,7 +133,7 @@ class Regions:
             for region in self._analytic(branch, chain.variables[-1].span if has_z else None):
                 yield self._joined(chain, region) if shifts else region
 
-    def _analytic(self, branch: Branch, z_span: tuple[Decimal, Decimal] | None) -> Iterator[Region]:
+    def _analytic(self, branch: Branch, z_span: tuple[mpfr, mpfr] | None) -> Iterator[Region]:
         number, supports = self.run.numbers.number, {name: self.support(shape) for name, shape in branch.variables}
         plain = tuple((name, replace(shape, normalized=True)) for name, shape in branch.variables)
         scale = sp.Mul(*(1 / exactly(found.total) for found in supports.values()))
@@ -161,16 +156,15 @@ class Regions:
             yield region
             return
         first, *others = region.variables
-        survey = Survey(lambda test: self.run.function(test, first.name), first.name, *first.span, self.run.numbers)
+        survey = Survey(self.run, first.name, *first.span)
         tests = [test for node in sp.preorder_traversal(both) for test in tests_of(node)]
-        short = self.run.numbers.context.copy()
-        short.prec -= 6  # Round breakpoints stay round, and those that two tests share are found once.
+        short = self.run.numbers.context(-6)  # Round breakpoints stay round, and two tests find a shared one once.
         points = {
             short.plus(zero) for test in tests if test.free_symbols == {first.name} for zero in survey.zeros(test)
         }
         ends = [first.span[0], *sorted(point for point in points if first.span[0] < point < first.span[1])]
         for low, high in pairwise([*ends, first.span[1]]):
-            weight, value = _settled(both, first.name, low + (high - low) * power_of_ten(-2) * 43, self.run)
+            weight, value = _settled(both, first.name, low + (high - low) * 0.43, self.run)
             limits = (
                 first.low if low == ends[0] else exactly(low),
                 first.high if high == first.span[1] else exactly(high),

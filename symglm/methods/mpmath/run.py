@@ -1,24 +1,29 @@
-"""One pass over an integral: its accuracy, its arithmetic, and the adaptive quadrature at that accuracy."""
+"""Passes over an integral at rising accuracy, each with its own arithmetic and adaptive quadrature."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import sympy as sp
+from flint import arb
 
 from symglm.errors import AccuracyError
-from symglm.methods.mpmath.arithmetic import ONE, ZERO, arithmetic, power_of_ten
+from symglm.methods.mpmath.arithmetic import ONE, ZERO, arithmetic, magnitude, mpfr, power_of_ten
 from symglm.methods.mpmath.panels import Array, Panel, rule
 from symglm.methods.mpmath.programs import Program, program
 from symglm.runtime import checkpoint
 
+_MOST_PASSES = 5
+_STEP = 3
+_GUARD_PLACES = 18
 _MOST_SPLITS = 3000
 _CACHE_BYTES = 200_000_000
 
-Estimate = Callable[[Panel], tuple[Decimal, Callable[[], Any]]]
+Function = Callable[[Any], Any]
+Known = Mapping[sp.Symbol, mpfr]
+Estimate = Callable[[Panel], tuple[mpfr, Callable[[], Any]]]
 """A panel's likely error, and how to get its share of the integral if that will do."""
 
 
@@ -32,8 +37,8 @@ class Run:
     def __init__(self, digits: int, places: int) -> None:
         self.digits, self.goal, self.numbers = digits, power_of_ten(-digits), arithmetic(places)
         self.rule = rule(min(8 + 4 * digits // 5, 120 + digits // 4), self.numbers)
-        self.reach = Decimal(f"{math.sqrt(4.6 * digits + 4):.2f}")
-        self.constants: dict[sp.Symbol, Decimal] = {}
+        self.reach = mpfr(math.sqrt(4.6 * digits + 4))
+        self.constants: dict[sp.Symbol, mpfr] = {}
         self.finest = ONE
         """About the least change in z that the observation can show."""
         self.unresolved = ZERO
@@ -42,19 +47,14 @@ class Run:
         self.nodes = lru_cache(maxsize=4096)(self.rule.on)
         self._split = lru_cache(maxsize=4096)(Panel.split)
 
-    def program(
-        self,
-        formulas: Sequence[sp.Expr],
-        *stages: tuple[sp.Symbol, ...],
-        given: Mapping[sp.Symbol, Decimal] | None = None,
-    ) -> Program:
+    def program(self, formulas: Sequence[sp.Expr], *stages: tuple, given: Known | None = None) -> Program:
         return program(formulas, stages, self.numbers, {**self.constants, **(given or {})})
 
-    def function(self, formula: sp.Expr, variable: sp.Symbol) -> Callable[[Any], Any]:
-        evaluate = self.program([formula], (variable,))
+    def function(self, formula: sp.Expr, variable: sp.Symbol, given: Known | None = None) -> Function:
+        evaluate = self.program([formula], (variable,), given=given)
         return lambda point: evaluate(point)[0]
 
-    def summed(self, panels: Iterable[Panel], estimate: Estimate, tolerance: Decimal, total: Any) -> Any:
+    def summed(self, panels: Iterable[Panel], estimate: Estimate, tolerance: mpfr, total: Any) -> Any:
         """`total` plus the share of each panel, which is split until its error is within `tolerance`."""
         pending, splits = list(panels), 0
         most = _MOST_SPLITS + 10 * len(pending) + 10 * self.digits
@@ -70,18 +70,49 @@ class Run:
             total = total + share()
         return total
 
-    def integral(self, panels: Iterable[Panel], integrand: Callable[[Array, Array], Any], tolerance: Decimal) -> Any:
+    def integral(self, panels: Iterable[Panel], integrand: Callable[[Array, Array], Any], tolerance: mpfr) -> Any:
         """The integrals of the lines of `integrand`, which is given the nodes and their weights."""
 
-        def estimate(panel: Panel) -> tuple[Decimal, Callable[[], Array]]:
+        def estimate(panel: Panel) -> tuple[mpfr, Callable[[], Array]]:
             checkpoint()
             nodes, weights = self.nodes(panel)
             lines = np.array(integrand(nodes, weights)) * weights
             error = sum(self.beyond_rounding(self.rule.error_of_sum(line, panel), abs(line).sum()) for line in lines)
-            return Decimal(error), lambda: lines.sum(axis=1)
+            return mpfr(error), lambda: lines.sum(axis=1)
 
         return self.summed(panels, estimate, tolerance, ZERO)
 
-    def beyond_rounding(self, error: Decimal, size: Decimal) -> Decimal:
+    def beyond_rounding(self, error: mpfr, size: mpfr) -> mpfr:
         """Splitting cannot remove rounding, which the comparison of two runs measures instead."""
         return ZERO if error < 10**4 * self.numbers.resolution * size else error
+
+
+def settled(
+    one_pass: Callable[[Run], tuple[Array, Array]], tolerances: list[mpfr], digits: int, lost: int
+) -> list[arb]:
+    """Repeats a pass, which gives values and their likely errors. The radius adds the last two passes' difference.
+
+    `lost` is how many places are expected to cancel. Passes differ in rule, panels, cut-offs and precision.
+    """
+    before, balls, failure = None, None, None
+    for _ in range(_MOST_PASSES):
+        run = Run(digits, digits + lost + _GUARD_PLACES)
+        with run.numbers.context():
+            try:
+                values, errors = one_pass(run)
+            except UnsettledError as error:
+                if failure is not None:
+                    break
+                failure, lost = error, 2 * lost + digits
+                continue
+            digits += _STEP
+            if before is not None:
+                radii = abs(values - before) + errors
+                balls = [arb(str(value)) + arb(0, str(radius)) for value, radius in zip(values, radii, strict=True)]
+                if (excess := max(radius / allowed for radius, allowed in zip(radii, tolerances, strict=True))) <= 1:
+                    break
+                digits, lost = digits + min(magnitude(excess), digits // 2), lost + 2 * min(magnitude(excess), digits)
+            before = values
+    if balls is None:
+        raise AccuracyError(f"The mpmath method fails. {failure}")
+    return balls

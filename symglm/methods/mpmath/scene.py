@@ -1,7 +1,6 @@
 """One channel at one point, in one pass: its parts, and the average over m."""
 
 from collections.abc import Callable, Iterator, Sequence
-from decimal import Decimal
 from functools import cached_property
 from itertools import combinations, product
 
@@ -10,7 +9,7 @@ import sympy as sp
 
 from symglm.algebra.functions import z
 from symglm.analysis.lowering import Branch
-from symglm.methods.mpmath.arithmetic import ONE, ZERO, power_of_ten
+from symglm.methods.mpmath.arithmetic import ONE, ZERO, exp, magnitude, mpfr, power_of_ten, sqrt
 from symglm.methods.mpmath.landmarks import Survey, slope_of
 from symglm.methods.mpmath.panels import Array, Mark, Panel, Window, focused, graded
 from symglm.methods.mpmath.parts import Part, Slice
@@ -21,16 +20,16 @@ from symglm.methods.mpmath.tracks import Band
 from symglm.runtime import checkpoint
 from symglm.symbolic.symbols import v
 
-AtOneMean = Callable[[list[Slice], Decimal], Array]
+AtOneMean = Callable[[list[Slice], mpfr], Array]
 """(the parts at one m, the error allowed there) ↦ the lines to be averaged."""
 
 _MOST_CROSSED = 12
 _FARTHEST = 3000
 
 
-def _reach_of(branches: Sequence[Branch], power: int, deviation: Decimal, run: Run) -> Decimal:
+def _reach_of(branches: Sequence[Branch], power: int, deviation: mpfr, run: Run) -> mpfr:
     """How many deviations of z matter to this power of the output and of its slope, which may grow very fast."""
-    steps = run.reach * Decimal("1.04") ** np.arange(-20, 150, dtype=object)
+    steps = run.reach * 1.04 ** np.arange(-20, 150, dtype=object)
     reach = run.reach
     for branch in branches:
         formula = branch.formula.xreplace({name: sp.Rational(9, 7) for name, _ in branch.variables})
@@ -38,26 +37,26 @@ def _reach_of(branches: Sequence[Branch], power: int, deviation: Decimal, run: R
         size = run.function(branch.weight * sum(powers), z)
         for side in (-deviation, deviation):
             for step in steps:
-                if abs(size(side * step)) * run.numbers.exp(-step * step / 2) > run.goal / 100:
-                    reach = max(reach, step * Decimal("1.04"))
+                if abs(size(side * step)) * exp(-step * step / 2) > run.goal / 100:
+                    reach = max(reach, step * 1.04)
                 elif step > 2 * reach:
                     break
-    return Decimal(f"{min(reach, _FARTHEST):.3g}")
+    return mpfr(f"{min(reach, _FARTHEST):.3g}")
 
 
 class Scene:
     """`scored` says whether the slope in m is wanted."""
 
     def __init__(
-        self, branches: Sequence[Branch], q: Decimal, sight: Sight, band: Band | None, scored: bool, run: Run
+        self, branches: Sequence[Branch], q: mpfr, sight: Sight, band: Band | None, scored: bool, run: Run
     ) -> None:
         self.run, self.q, self.v, self._scored = run, q, run.constants[v], scored
-        deviation = (q + self.v).sqrt()
+        deviation = sqrt(q + self.v)
         # Only then are the lines not bounded by logarithms, so that a far tail can matter.
         self._grows = sight.is_blind or (scored and not self.v)
         power = 1 if sight is Sight.MEAN else 2
         self.reach = _reach_of(branches, power, deviation, run) if self._grows and deviation else run.reach
-        extent = Decimal(f"{self.reach * deviation * Decimal('1.02'):.3g}") or ONE
+        extent = mpfr(f"{self.reach * deviation * 1.02:.3g}") or ONE
         regions = Regions(run, extent, run.goal / 1000)
         self._groups = [[Part(region, sight, band, run) for region in regions.of(branch)] for branch in branches]
         self.parts = [part for group in self._groups for part in group]
@@ -70,8 +69,8 @@ class Scene:
                 gap = pair[0].region.value - pair[1].region.value
                 if gap.free_symbols == {z}:
                     low, high = max(span[0] for span in spans), min(span[1] for span in spans)
-                    survey = Survey(lambda formula: self.run.function(formula, z), z, low, high, self.run.numbers)
-                    yield from (Mark(point, ZERO) for point in (survey.zeros(gap) if low < high else ()))
+                    if low < high:
+                        yield from (Mark(point, ZERO) for point in Survey(self.run, z, low, high).zeros(gap))
 
     @cached_property
     def marks(self) -> list[Mark]:
@@ -79,18 +78,18 @@ class Scene:
         return sorted({*(mark for part in self.parts for mark in part.input_marks), *self._crossings()})
 
     def _panels(self, is_even: bool) -> list[Panel]:
-        end, blur = self.reach * self.q.sqrt(), 4 * self.v.sqrt()
+        end, blur = self.reach * sqrt(self.q), 4 * sqrt(self.v)
         marks = [Mark(centre, max(width, blur or self.run.finest / 100)) for centre, width in self.marks]
         marks += [] if blur else self.marks
         return list(focused(graded(ZERO if is_even else -end, end, marks), [Window.of(-end, end)]))
 
-    def at(self, mean: Decimal, lines: AtOneMean, weight: Decimal = ONE) -> Array:
+    def at(self, mean: mpfr, lines: AtOneMean, weight: mpfr = ONE) -> Array:
         """The lines at one m, which counts with this weight."""
         checkpoint()
         run, reach, slack = self.run, self.reach, ONE
         if not self._grows and weight < 1:
-            spared = min(-weight.adjusted() - 1, run.digits - 1)
-            reach, slack = (reach * reach - Decimal("4.6") * spared).sqrt(), power_of_ten(spared)
+            spared = min(-magnitude(weight) - 1, run.digits - 1)
+            reach, slack = sqrt(reach * reach - 4.6 * spared), power_of_ten(spared)
         slices = [found for part in self.parts if (found := part.at(mean, reach, slack, self._scored))]
         return lines(slices, run.goal * slack / 10)
 
@@ -101,9 +100,9 @@ class Scene:
 
         def integrand(means: Array, weights: Array) -> Array:
             checkpoint(f"Integrating to {run.digits} places, near m = {float(means[0]):.3g}")
-            densities = [run.numbers.exp(-mean * mean / (2 * self.q)) / scale for mean in means]
+            densities = [exp(-mean * mean / (2 * self.q)) / scale for mean in means]
             found = zip(means, densities, strict=True)
             return np.array([density * self.at(mean, lines, density * weights.sum()) for mean, density in found]).T
 
-        scale = (run.numbers.two_pi * self.q).sqrt() / (1 + is_even)
+        scale = sqrt(run.numbers.two_pi * self.q) / (1 + is_even)
         return run.integral(self._panels(is_even), integrand, run.goal)

@@ -1,20 +1,19 @@
 """Where the density of a continuous variable matters, and its integral."""
 
 from dataclasses import dataclass
-from decimal import Decimal
 
 import numpy as np
 
 from symglm.algebra.functions import x
 from symglm.analysis.laws import Shape
 from symglm.errors import AccuracyError
-from symglm.methods.mpmath.arithmetic import ONE, ZERO, power_of_ten
+from symglm.methods.mpmath.arithmetic import ONE, ZERO, magnitude, mpfr, power_of_ten
 from symglm.methods.mpmath.landmarks import Survey
 from symglm.methods.mpmath.panels import Mark, Window, focused, graded, sharpened
 from symglm.methods.mpmath.run import Run
 
 _PROBES_PER_OCTAVE = 3
-_SMALLEST_SCALE = Decimal("1e-20")
+_SMALLEST_SCALE = mpfr("1e-20")
 
 
 @dataclass(frozen=True)
@@ -22,23 +21,22 @@ class Support:
     """The `windows` hold all but a negligible part of the mass, which is `total`."""
 
     windows: tuple[Window, ...]
-    total: Decimal
+    total: mpfr
 
     @property
-    def ends(self) -> tuple[Decimal, Decimal]:
+    def ends(self) -> tuple[mpfr, mpfr]:
         return min(window.low for window in self.windows), max(window.high for window in self.windows)
 
 
-def support(shape: Shape, run: Run, negligible: Decimal) -> Support:
+def support(shape: Shape, run: Run, negligible: mpfr) -> Support:
     """Probes the density at geometric distances from 0, from its ends and from each of its features."""
     farthest = power_of_ten(2 * run.digits + 10)
     low, high = (min(max(run.numbers.number(end), -farthest), farthest) for end in (shape.low, shape.high))
-    density = run.function(shape.density, x)
-    survey = Survey(lambda formula: run.function(formula, x), x, low, high, run.numbers)
+    density, survey = run.function(shape.density, x), Survey(run, x, low, high)
     marks = [] if shape.normalized else survey.marks([shape.density])
     anchors = {point for point in (ZERO, low, high, *(mark.centre for mark in marks)) if abs(point) < farthest}
-    ratio = Decimal(f"{2 ** (1 / _PROBES_PER_OCTAVE):.3}")
-    steps = _SMALLEST_SCALE * ratio ** np.arange(10 * (farthest / _SMALLEST_SCALE).adjusted(), dtype=object)
+    ratio = mpfr(f"{2 ** (1 / _PROBES_PER_OCTAVE):.3}")
+    steps = _SMALLEST_SCALE * ratio ** np.arange(10 * magnitude(farthest / _SMALLEST_SCALE), dtype=object)
     rays = []
     for anchor, side in ((anchor, side) for anchor in anchors if low <= anchor <= high for side in (-1, 1)):
         if len(kept := steps[steps < side * ((high if side > 0 else low) - anchor)]):
@@ -47,7 +45,7 @@ def support(shape: Shape, run: Run, negligible: Decimal) -> Support:
     top = max((masses.max() for _, _, masses in rays), default=ZERO)
     if not top > 0:
         raise AccuracyError(f"The mpmath method finds no mass in the density {shape.density}.")
-    reaches: dict[tuple[Decimal, int], list[Decimal]] = {}
+    reaches: dict[tuple[mpfr, int], list[mpfr]] = {}
     for anchor, side, masses in rays:
         bulk = int(masses.argmax())
         moments = masses * (1 + (steps[: len(masses)] / steps[bulk]) ** 2)
@@ -62,5 +60,5 @@ def support(shape: Shape, run: Run, negligible: Decimal) -> Support:
     marks += [Mark(anchor, ZERO) for anchor in anchors]
     panels = graded(*Support(windows, ONE).ends, marks)
     panels = list(focused(sharpened(panels, survey.singular_points([shape.density])), windows))
-    (total,) = run.integral(panels, lambda nodes, _: [density(nodes) + 0 * nodes], negligible.max(run.goal**2) * top)
+    (total,) = run.integral(panels, lambda nodes, _: [density(nodes) + 0 * nodes], max(negligible, run.goal**2) * top)
     return Support(windows, total)

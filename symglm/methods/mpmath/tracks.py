@@ -1,34 +1,32 @@
 """How the output depends on one variable: its monotone arms, and where a given y may come from."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from decimal import Decimal
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import combinations, pairwise
 
-import numpy as np
 import sympy as sp
 
 from symglm.errors import InputError
-from symglm.methods.mpmath.arithmetic import ZERO
-from symglm.methods.mpmath.landmarks import Function, Survey, samples, slope_of, solve
+from symglm.methods.mpmath.arithmetic import ZERO, mpfr
+from symglm.methods.mpmath.landmarks import Survey, samples, slope_of, solve, tabulated
 from symglm.methods.mpmath.panels import SHARE, Mark, Panel, Window, focused, graded, sharpened
 from symglm.methods.mpmath.regions import Variable
-from symglm.methods.mpmath.run import Run
+from symglm.methods.mpmath.run import Function, Known, Run
 
-Band = Callable[[Decimal], tuple[Decimal, Decimal]]
+Band = Callable[[mpfr], tuple[mpfr, mpfr]]
 """The observations that an output may give, and also the outputs that may give an observation."""
 
 
 class Arm:
     """A function on an interval on which it is monotone."""
 
-    def __init__(self, function: Function, low: Decimal, high: Decimal, resolution: Decimal) -> None:
+    def __init__(self, function: Function, low: mpfr, high: mpfr, resolution: mpfr) -> None:
         self._function, self.low, self.high, self._resolution = function, low, high, resolution
         self.at_ends = self.at(low), self.at(high)
         self.least, self.greatest = sorted(self.at_ends)
 
-    def at(self, point: Decimal) -> Decimal:
+    def at(self, point: mpfr) -> mpfr:
         """The value; at a singular end, the value just inside."""
         if not (value := self._function(point)).is_finite():
             step = self._resolution * (abs(point) or self.high - self.low) * 100
@@ -38,17 +36,15 @@ class Arm:
         return value
 
     @cached_property
-    def _table(self) -> list[tuple[Decimal, Decimal]]:
-        points = samples(self.low, self.high, 16)
-        inner = zip(np.broadcast_to(self._function(points), points.shape), points, strict=True)
-        table = [(self.at_ends[0], self.low), *(pair for pair in inner if pair[0].is_finite())]
-        table.append((self.at_ends[1], self.high))
+    def _table(self) -> list[tuple[mpfr, mpfr]]:
+        inner = tabulated(self._function, samples(self.low, self.high, 16))
+        table = [(self.low, self.at_ends[0]), *inner, (self.high, self.at_ends[1])]
         return table if self.at_ends[0] <= self.at_ends[1] else table[::-1]
 
-    def inverse(self, value: Decimal, enough: Decimal) -> Decimal:
+    def inverse(self, value: mpfr, enough: mpfr) -> mpfr:
         """Where the function is within `enough` of a value strictly inside its range."""
-        place = bisect_left(self._table, value, 1, len(self._table) - 1, key=lambda pair: pair[0])
-        (below, start), (above, stop) = self._table[place - 1 : place + 1]
+        place = bisect_left(self._table, value, 1, len(self._table) - 1, key=lambda pair: pair[1])
+        (start, below), (stop, above) = self._table[place - 1 : place + 1]
         if above == value:
             return stop
         enough = max(enough, self._resolution * abs(value) / 100)
@@ -59,21 +55,11 @@ class Track:
     """The `guides` along one variable, with the earlier ones `given`. The `others` only add features."""
 
     def __init__(
-        self,
-        variable: Variable,
-        guides: Sequence[sp.Expr],
-        others: Sequence[sp.Expr],
-        given: Mapping[sp.Symbol, Decimal],
-        run: Run,
+        self, variable: Variable, guides: Sequence[sp.Expr], others: Sequence[sp.Expr], given: Known, run: Run
     ) -> None:
-        name, (low, high) = variable.name, variable.span
-
-        def compiled(formula: sp.Expr) -> Function:
-            evaluate = run.program([formula], (name,), given=given)
-            return lambda point: evaluate(point)[0]
-
-        self._compiled, self._name, self._guides = compiled, name, guides
-        survey = Survey(compiled, name, low, high, run.numbers)
+        low, high = variable.span
+        self._survey = survey = Survey(run, variable.name, low, high, given)
+        self._name, self._guides = variable.name, guides
         turns = [turn for guide in guides for turn in survey.turns(guide)]
         turns += [
             zero
@@ -89,14 +75,14 @@ class Track:
         smooth = [mark for mark in self.marks if mark.width]
         panels = graded(low, high, [*smooth, *(Mark(end, ZERO) for end in self.ends)])
         self.panels = sharpened(panels, survey.singular_points([*guides, *others]))
-        functions = [compiled(guide) for guide in guides]
+        functions = [survey.function(guide) for guide in guides]
         self.arms = [[Arm(f, *ends, run.numbers.resolution) for f in functions] for ends in pairwise(self.ends)]
 
     @cached_property
     def slope(self) -> Function:
-        return self._compiled(slope_of(self._guides[0], self._name))
+        return self._survey.function(slope_of(self._guides[0], self._name))
 
-    def ranges(self, low: Decimal, high: Decimal) -> Iterator[list[tuple[Decimal, Decimal]]]:
+    def ranges(self, low: mpfr, high: mpfr) -> Iterator[list[tuple[mpfr, mpfr]]]:
         """For each arm that meets the interval, the range there of each guide."""
         first = max(bisect_left(self.ends, low) - 1, 0)
         for arms in self.arms[first : max(bisect_left(self.ends, high), first + 1)]:
@@ -106,7 +92,7 @@ class Track:
             ]
             yield [(min(pair), max(pair)) for pair in values]
 
-    def output_marks(self, limits: tuple[Decimal, Decimal]) -> Iterator[Mark]:
+    def output_marks(self, limits: tuple[mpfr, mpfr]) -> Iterator[Mark]:
         """Where the density of the output has features. An end short of its limit has one if the output saturates."""
         for arm in (arm for arms in self.arms for arm in arms):
             for end, value, other in ((arm.low, arm.at_ends[0], arm.high), (arm.high, arm.at_ends[1], arm.low)):
@@ -115,17 +101,17 @@ class Track:
                     yield Mark(value, ZERO)
             for centre, width in self.marks:
                 if width and arm.low < centre < arm.high:
-                    step = min(width, arm.high - centre).scaleb(-9)
-                    yield Mark(value := arm.at(centre), abs(arm.at(centre + step) - value).scaleb(9))
+                    step = min(width, arm.high - centre) / 10**9
+                    yield Mark(value := arm.at(centre), abs(arm.at(centre + step) - value) * 10**9)
 
-    def mesh(self, band: tuple[Decimal, Decimal]) -> list[Panel]:
+    def mesh(self, band: tuple[mpfr, mpfr]) -> list[Panel]:
         """Panels on which no guide crosses the band of outputs unseen. A single guide must be in that band."""
         windows, width = [], band[1] - band[0]
         for arms in self.arms:
             if len(arms) == 1 and (arms[0].greatest < band[0] or arms[0].least > band[1]):
                 continue
             if len(arms) > 1:
-                windows.append(Window.of(arms[0].low, arms[0].high, Decimal(2)))
+                windows.append(Window.of(arms[0].low, arms[0].high, mpfr(2)))
             for arm in arms:
                 if arm.greatest < band[0] or arm.least > band[1]:
                     continue
@@ -135,6 +121,6 @@ class Track:
                     if arm.least < value < arm.greatest:
                         ends[side] = arm.inverse(value, width / 100) if width or not side else ends[0]
                 crossed = min(arm.greatest, band[1]) - max(arm.least, band[0])
-                share = SHARE * width / crossed if crossed else Decimal(2)
+                share = SHARE * width / crossed if crossed else mpfr(2)
                 windows.append(Window.of(min(ends), max(ends), share))
         return list(focused(self.panels, windows))

@@ -1,7 +1,7 @@
-import decimal
 import re
 from pathlib import Path
 
+import gmpy2
 import mpmath
 import pytest
 import sympy as sp
@@ -9,9 +9,11 @@ from flint import arb
 
 import symglm as sg
 from symglm import runtime
+from symglm.algebra.functions import Phi, Softplus
 from symglm.errors import OutOfTimeError
 from symglm.methods import mpmath as highprec
 from symglm.methods.mpmath.arithmetic import arithmetic
+from symglm.methods.mpmath.programs import program
 from symglm.methods.protocol import Point
 from symglm.proof.protocol import Tolerances
 
@@ -71,25 +73,26 @@ def test_reports_progress_and_keeps_to_the_budget():
 
 
 def test_the_precision_of_the_caller_is_neither_used_nor_changed():
-    with mpmath.workdps(5), decimal.localcontext(prec=3) as context:
+    with mpmath.workdps(5), gmpy2.context(precision=10):
         found = sg.psi_prior("rademacher", 1, method="mpmath", digits=20)
-        assert (mpmath.mp.dps, context.prec) == (5, 3)
+        assert (mpmath.mp.dps, gmpy2.get_context().precision) == (5, 10)
     assert found.psi.contains("0.16316917965316838799519520001710719")
 
 
 @pytest.mark.parametrize("places", [25, 120])
-def test_tabulated_functions(places):
+def test_the_functions_of_the_innermost_loops(places):
     numbers = arithmetic(places)
-    mp = numbers.mp
-    pairs = [(numbers.exp, mp.exp), (numbers.normal_cdf, mp.ncdf), (numbers.softplus, lambda x: mp.log1p(mp.exp(x)))]
-    pairs.append((lambda x: numbers.log(abs(x)), lambda x: mp.log(abs(x))))
-    with decimal.localcontext(numbers.context):
+    mp, z = numbers.mp, sg.z
+    pairs = {sp.exp(z): mp.exp, Phi(z): mp.ncdf, Softplus(z): lambda x: mp.log1p(mp.exp(x))}
+    pairs[sp.log(abs(z))] = lambda x: mp.log(abs(x))
+    with numbers.context():
+        evaluate = program(list(pairs), ((z,),), numbers, {})
         for text in ("-40.3", "-11.0624", "-1e-30", "0.0625", "0.77", "5.5", "300"):
-            for ours, theirs in pairs:
-                expected = theirs(mp.mpf(text))
-                assert abs(numbers.to_mp(ours(decimal.Decimal(text))) / expected - 1) < mp.mpf(10) ** (5 - places)
+            for ours, theirs in zip(evaluate(gmpy2.mpfr(text)), pairs.values(), strict=True):
+                assert abs(mp.mpf(ours) / theirs(mp.mpf(text)) - 1) < mp.mpf(10) ** (5 - places)
 
 
 def test_takes_no_numerics_from_the_other_methods():
+    others = r"symglm\.(formula|proof\.(?!protocol)|methods\.(certified|floats))"
     for path in Path(highprec.__file__).parent.glob("*.py"):
-        assert not re.search(r"symglm\.(balls|numeric\.certified|numeric\.floats)", path.read_text()), path.name
+        assert not re.search(others, path.read_text()), path.name
