@@ -7,6 +7,17 @@ from symglm.codegen.assembly import Program
 from symglm.codegen.translation import Translation, indented, range_of
 
 _TYPES = {"float": "double", "None": "void", "list[float]": "Floats", "list[Mass]": "Masses", "list[Panel]": "Panels"}
+_TEMPLATES = {
+    "line": "{};",
+    "head": "{} ({}) {{",
+    "else": "}} else {{",
+    "end": "}}",
+    "record": "({}){{{}}}",
+    "len": "{}->count",
+    "max": "maximum({})",
+    "item": "{}->item[{}]",
+    "append": "{0}->item[{0}->count++] = {1}",
+}
 _LISTS = """static double dot(Floats *left, Floats *right) {
     double total = 0.0;
     for (int i = 0; i < left->count; i++) total += left->item[i] * right->item[i];
@@ -33,23 +44,8 @@ def _declared(kind: str, name: str) -> str:
 
 class _C(Translation):
     spellings: ClassVar = {"inf": "INFINITY", "nan": "NAN", "abs": "fabs", "max": "fmax", "min": "fmin"}
+    templates = _TEMPLATES
     comment = "//"
-
-    def record(self, name: str, fields: str) -> str:
-        return f"({name}){{{fields}}}"
-
-    def _bare(self, node: ast.expr) -> tuple[str, int]:
-        text, strength = super()._bare(node)
-        is_length = isinstance(node, ast.Call) and ast.unparse(node.func) == "len"
-        return f"{text.removeprefix('len(')[:-1]}->count" if is_length else text, strength
-
-    def on_lists(self, node: ast.expr) -> str:
-        match node:
-            case ast.Subscript(ast.Name(items), place):
-                return f"{items}->item[{self.expression(place)}]"
-            case ast.Call(ast.Attribute(ast.Name(items), "append"), [item]):
-                return f"{items}->item[{items}->count++] = {self.expression(item)}"
-        return super().on_lists(node)
 
     def _new_list(self, name: str, kind: str) -> list[str]:
         self.types[name] = kind
@@ -81,19 +77,6 @@ class _C(Translation):
             case ast.Assign([ast.Name(name)], value) if name not in self.types:
                 self.types[name] = self.type_of(value)
                 return [f"{_declared(self.types[name], name)} = {self.expression(value)};"]
-            case ast.Assign([target], value):
-                return [f"{self.expression(target)} = {self.expression(value)};"]
-            case ast.AugAssign(target, ast.Add(), value):
-                return [f"{self.expression(target)} += {self.expression(value)};"]
-            case ast.Expr(value) | ast.Return(ast.expr() as value):
-                return [f"{'return ' * isinstance(node, ast.Return)}{self.expression(value)};"]
-            case ast.Break():
-                return ["break;"]
-            case ast.If(test, body, otherwise):
-                rest = ["} else {", *self.block(otherwise)] if otherwise else []
-                return [f"if ({self.expression(test)}) {{", *self.block(body), *rest, "}"]
-            case ast.While(test, body, []):
-                return [f"while ({self.expression(test)}) {{", *self.block(body), "}"]
             case ast.For(ast.Name(name), items, body, []):
                 return self._loop(name, items, body)
         return super().statement(node)

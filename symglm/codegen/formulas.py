@@ -66,13 +66,10 @@ class Formulas:
             return f"(-{self._written(Softplus(-node.args[0]))})"
         if node.func is Phi or node.func is Normal:
             return f"log_normal_{'cdf' if node.func is Phi else 'pdf'}({self._written(node.args[0])})"
-        if node.is_Add:
-            constant, rest = node.as_coeff_Add()
-            factor, cdf = rest.as_coeff_Mul()
-            if cdf.func in (Phi, Sigmoid) and factor == -constant:
-                return self._log(constant * cdf.func(-cdf.args[0]))
-            if found := _difference_of_cdfs(node):
-                return f"({self._log(found[0])} + log_between(at, {', '.join(map(self._written, found[1:]))}))"
+        if (mirrored := core_form(node)) != node:
+            return self._log(mirrored)
+        if node.is_Add and (found := _difference_of_cdfs(node)):
+            return f"({self._log(found[0])} + log_between(at, {', '.join(map(self._written, found[1:]))}))"
         return f"total_log(abs({self._written(node)}))"
 
     def _product(self, factors: list[sp.Expr]) -> str:

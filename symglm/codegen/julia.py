@@ -9,6 +9,17 @@ from symglm.codegen.translation import Translation, indented, range_of
 _TYPES = {"float": "Float64", "int": "Int", "bool": "Bool", "None": "Nothing"}
 # Base lacks these, but the mathematical library that Julia ships has them.
 _FROM_LIBM = ("erf", "erfc", "lgamma")
+_TEMPLATES = {
+    "line": "{}",
+    "head": "{} {}",
+    "else": "else",
+    "end": "end",
+    "record": "{}({})",
+    "len": "length({})",
+    "max": "maximum({})",
+    "item": "{}[{} + 1]",
+    "append": "push!({}, {})",
+}
 _LISTS = [
     "dot(left, right) = sum(i -> left[i] * right[i], eachindex(left))",
     "any_nonzero(values) = any(!iszero, values)",
@@ -20,48 +31,23 @@ def _type(kind: str) -> str:
 
 
 class _Julia(Translation):
-    spellings: ClassVar = {"inf": "Inf", "nan": "NaN", "len": "length", "any": "any_nonzero"}
+    spellings: ClassVar = {"inf": "Inf", "nan": "NaN", "any": "any_nonzero"}
+    templates = _TEMPLATES
     comment = "#"
-
-    def record(self, name: str, fields: str) -> str:
-        return f"{name}({fields})"
 
     def _over(self, name: str, items: ast.expr) -> str:
         count = range_of(items)
         return f"for {name} in {f'0:({self.expression(count)} - 1)' if count else self.expression(items)}"
-
-    def on_lists(self, node: ast.expr) -> str:
-        match node:
-            case ast.Subscript(ast.Name(items), place):
-                return f"{items}[{self.expression(place, 4)} + 1]"
-            case ast.Call(ast.Attribute(ast.Name(items), "append"), [item]):
-                return f"push!({items}, {self.expression(item)})"
-            case ast.ListComp(item, [ast.comprehension(ast.Name(each), items, [])]):
-                return f"[{self.expression(item)} {self._over(each, items)}]"
-            case ast.List(items):
-                return f"[{self.listed(items)}]"
-        return super().on_lists(node)
 
     def statement(self, node: ast.stmt) -> list[str]:
         match node:
             case ast.AnnAssign(ast.Name(name), annotation, ast.List([])):
                 self.types[name] = ast.unparse(annotation)
                 return [f"{name} = {_type(self.types[name])}()"]
-            case ast.Assign([target], value):
-                if isinstance(target, ast.Name) and not isinstance(value, ast.ListComp):
-                    self.types[target.id] = self.type_of(value)
-                return [f"{self.expression(target)} = {self.expression(value)}"]
-            case ast.AugAssign(target, ast.Add(), value):
-                return [f"{self.expression(target)} += {self.expression(value)}"]
-            case ast.Expr(value) | ast.Return(ast.expr() as value):
-                return [f"{'return ' * isinstance(node, ast.Return)}{self.expression(value)}"]
-            case ast.Break():
-                return ["break"]
-            case ast.If(test, body, otherwise):
-                rest = ["else", *self.block(otherwise)] if otherwise else []
-                return [f"if {self.expression(test)}", *self.block(body), *rest, "end"]
-            case ast.While(test, body, []):
-                return [f"while {self.expression(test)}", *self.block(body), "end"]
+            case ast.Assign([ast.Name(name)], ast.ListComp(item, [ast.comprehension(ast.Name(each), items, [])])):
+                return [f"{name} = [{self.expression(item)} {self._over(each, items)}]"]
+            case ast.Assign([ast.Name(name)], value):
+                self.types[name] = self.type_of(value)
             case ast.For(ast.Name(name), items, body, []):
                 return [self._over(name, items), *self.block(body, **{name: self.item_type(items)}), "end"]
         return super().statement(node)

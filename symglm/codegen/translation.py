@@ -35,9 +35,13 @@ def range_of(node: ast.expr) -> ast.expr | None:
 
 
 class Translation:
-    """`types` holds the Python type of each name in scope, as text. For a function it is what that returns."""
+    """`types` holds the Python type of each name in scope, as text. For a function it is what that returns.
+
+    A language has its own `spellings` of names, and `templates` for the statements and for records and lists.
+    """
 
     spellings: ClassVar[dict[str, str]]
+    templates: ClassVar[dict[str, str]]
     comment: ClassVar[str]
 
     def __init__(self, program: Program) -> None:
@@ -109,22 +113,37 @@ class Translation:
             case ast.Call(ast.Attribute(ast.Name(record), "_replace"), [], changes):
                 new = {change.arg: self.expression(change.value) for change in changes}
                 fields = (new.get(field, f"{record}.{field}") for field in self.records[self.types[record]])
-                return self.record(self.types[record], ", ".join(fields)), _ATOM
+                return self.filled("record", self.types[record], ", ".join(fields)), _ATOM
             case ast.Call(ast.Name(name), arguments, []) if name in self.records:
-                return self.record(name, self.listed(arguments)), _ATOM
-            case ast.Call(ast.Name("max"), [items], []):
-                return f"maximum({self.expression(items)})", _ATOM
+                return self.filled("record", name, self.listed(arguments)), _ATOM
+            case ast.Call(ast.Name("max" | "len" as name), [ast.Name(items)], []):
+                return self.filled(name, items), _ATOM
+            case ast.List(items):
+                return f"[{self.listed(items)}]", _ATOM
+            case ast.Subscript(ast.Name(items), place):
+                return self.filled("item", items, self.expression(place, 4)), _ATOM
+            case ast.Call(ast.Attribute(ast.Name(items), "append"), [item]):
+                return self.filled("append", items, self.expression(item)), _ATOM
             case ast.Call(ast.Name(name), arguments, []):
                 return f"{self.spellings.get(name, name)}({self.listed(arguments)})", _ATOM
-        return self.on_lists(node), _ATOM
-
-    def record(self, name: str, fields: str) -> str:
-        raise NotImplementedError
-
-    def on_lists(self, node: ast.expr) -> str:
         raise NotImplementedError(f"No translation for {ast.unparse(node)}.")
 
+    def filled(self, template: str, *parts: str) -> str:
+        return self.templates[template].format(*parts)
+
     def statement(self, node: ast.stmt) -> list[str]:
+        match node:
+            case ast.Assign([target], value) | ast.AugAssign(target, ast.Add(), value):
+                sign = "=" if isinstance(node, ast.Assign) else "+="
+                return [self.filled("line", f"{self.expression(target)} {sign} {self.expression(value)}")]
+            case ast.Expr(value) | ast.Return(ast.expr() as value):
+                return [self.filled("line", "return " * isinstance(node, ast.Return) + self.expression(value))]
+            case ast.Break():
+                return [self.filled("line", "break")]
+            case ast.If(test, body, otherwise) | ast.While(test, body, [] as otherwise):
+                head = self.filled("head", type(node).__name__.lower(), self.expression(test))
+                rest = [self.filled("else"), *self.block(otherwise)] if otherwise else []
+                return [head, *self.block(body), *rest, self.filled("end")]
         raise NotImplementedError(f"No translation for {ast.unparse(node)}.")
 
     def block(self, body: list[ast.stmt], **known: str) -> list[str]:

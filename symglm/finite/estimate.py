@@ -24,8 +24,13 @@ def as_json(entry: Any) -> Any:
     return str(entry) if isinstance(entry, float) and math.isinf(entry) else entry
 
 
+class Record:
+    def to_json(self) -> dict[str, Any]:
+        return dict(as_json(self))
+
+
 @dataclass(frozen=True, repr=False)
-class Estimate:
+class Estimate(Record):
     """A sample mean and its standard error. `limit` is the replica formula's value, by the float method."""
 
     mean: float
@@ -35,9 +40,6 @@ class Estimate:
 
     def __float__(self) -> float:
         return self.mean
-
-    def to_json(self) -> dict[str, Any]:
-        return dict(as_json(self))
 
     def __str__(self) -> str:
         if not self.stderr:

@@ -12,7 +12,7 @@ from symglm import limits, runtime
 from symglm.errors import AccuracyError, InputError, OutOfTimeError
 from symglm.files.text import aligned
 from symglm.finite.ensemble import Ensemble, ensemble
-from symglm.finite.estimate import Estimate, as_json, concentration_of, mean_of, steady
+from symglm.finite.estimate import Estimate, Record, concentration_of, mean_of, steady
 from symglm.finite.instance import OUTPUT, PATH, bare_constant, draw_instance, draw_output, stream
 from symglm.finite.network import Network, as_seed, as_whole
 from symglm.finite.posterior import Problem, exact_posterior
@@ -72,7 +72,7 @@ class Path:
 
 
 @dataclass(frozen=True, repr=False)
-class Interpolation:
+class Interpolation(Record):
     """The `adaptive` path, on which q(t) = E⟨overlap⟩_t, and the path of a `constant` q if one was asked for."""
 
     n: int
@@ -88,9 +88,6 @@ class Interpolation:
     def _paths(self) -> dict[str, Path]:
         constant = {f"constant q = {self.constant.times[0].q:.4g}": self.constant} if self.constant else {}
         return {"adaptive q": self.adaptive} | constant
-
-    def to_json(self) -> dict[str, Any]:
-        return dict(as_json(self))
 
     def __repr__(self) -> str:
         lines = [

@@ -12,7 +12,7 @@ from symglm import limits, runtime
 from symglm.errors import AccuracyError, InputError, OutOfTimeError
 from symglm.files.text import aligned
 from symglm.finite.ensemble import ensemble
-from symglm.finite.estimate import Estimate, as_json, concentration_of, mean_of, steady
+from symglm.finite.estimate import Estimate, Record, concentration_of, mean_of, steady
 from symglm.finite.instance import bare_constant, draw_instance
 from symglm.finite.network import Network, as_seed
 from symglm.finite.posterior import exact_posterior
@@ -27,7 +27,7 @@ _BY_LAYER = ("layer_mmse", "overlap", "replica_overlap", "absolute_overlap")
 
 
 @dataclass(frozen=True, repr=False)
-class Size:
+class Size(Record):
     """What was measured at n₀ = `n`, normalised as in `solve`. `concentration` is n₀·Var(ln 𝒵/n₀).
 
     The last four run over the layers 0 … L − 1, with X the truth and x, x′ drawn from the posterior:
@@ -53,9 +53,6 @@ class Size:
             entries |= {f"{name} {layer}": entry for layer, entry in enumerate(getattr(self, name))}
         del entries["layer_mmse 0"]
         return entries
-
-    def to_json(self) -> dict[str, Any]:
-        return dict(as_json(self))
 
     def __repr__(self) -> str:
         return "\n".join(_table([self]))

@@ -4,66 +4,54 @@ One quadrature rule in z serves every unit and every candidate, so a candidate c
 """
 
 import math
-from collections.abc import Callable, Iterator
-from functools import lru_cache
+from collections.abc import Iterator
 
 import numpy as np
 import sympy as sp
 
 from symglm import limits
-from symglm.algebra.functions import z
-from symglm.analysis.pieces import pieces
 from symglm.errors import InputError
 from symglm.finite.arms import Arm, Stage
 from symglm.finite.likelihood import Likelihood, log_weight, spread_of
-from symglm.methods.floats.formulas import Formula, at, compiled, number
+from symglm.methods.floats.arms import Arm as Run
+from symglm.methods.floats.arms import arms_of
+from symglm.methods.floats.formulas import at
 from symglm.methods.floats.laws import REACH
 from symglm.methods.floats.quadrature import PANEL, Array, Panels, resolved
+from symglm.methods.floats.setting import window_for
+from symglm.methods.floats.strands import Strand
 
 _ORDER = 20
 # In standard deviations. With this degree the series is good to 1e-9 where p is not negligible.
 _SPACING, _DEGREE = 0.25, 7
 _ROWS_AT_ONCE = 128
-_PROBES, _BISECTIONS = 1025, 46
+_BISECTIONS = 56
 
 
-def _roots(function: Callable[[Array], Array], probes: Array, levels: Array) -> tuple[Array, Array]:
-    """Each crossing of a level between two probes: which level, and where."""
-    is_above = function(probes) > levels[:, None]
-    which, cell = np.nonzero(is_above[:, 1:] != is_above[:, :-1])
-    low, width, starts_above = probes[cell], probes[cell + 1] - probes[cell], is_above[which, cell]
-    for _ in range(_BISECTIONS if len(cell) else 0):
-        width = width / 2
-        low = low + width * ((function(low + width) > levels[which]) == starts_above)
-    return which, low
+def _runs(formula: sp.Expr, end: float) -> list[Run]:
+    """The intervals on which a formula in z is analytic and monotone, as far as `end` from 0."""
+    return arms_of(Strand(sp.S.One, formula), window_for(end), sp.S.Zero)
 
 
-@lru_cache(maxsize=256)
-def _stretches(formula: sp.Expr, reach: sp.Expr) -> list[tuple[Formula, Array]]:
-    """The pieces that are not constant, each with probes between which it is monotone."""
-    found = []
-    for piece in pieces(formula, z, -reach, reach):
-        if piece.formula.has(z):
-            function, low, high = compiled(piece.formula), number(piece.low), number(piece.high)
-            probes = np.linspace(low, high, _PROBES).clip(low + 1e-14 * (high - low), high - 1e-14 * (high - low))
-            found.append((function, np.union1d(probes, _roots(function.slope, probes, np.zeros(1))[1])))
-    return found
-
-
-@lru_cache(maxsize=256)
-def _breakpoints(stage: Stage, reach: sp.Expr) -> Array:
+def _breakpoints(stage: Stage, end: float) -> Array:
     formulas = [
         part for arm in stage.arms for part in (arm.weight, arm.centre, arm.variance, *dict(arm.terms).values())
     ]
-    ends = (piece.low for formula in formulas or [stage.rate] for piece in pieces(formula, z, -reach, reach))
-    return np.unique([number(end) for end in ends])
+    return np.clip([run.low for formula in set(formulas or [stage.rate]) for run in _runs(formula, end)], -end, end)
 
 
-def _preimages(arm: Arm, y: Array, reach: sp.Expr) -> Iterator[tuple[Array, Array, Array]]:
+def _preimages(arm: Arm, y: Array, end: float) -> Iterator[tuple[Array, Array, Array]]:
     """Where the centre equals a y: the unit, the z, and the size of the slope there."""
-    for function, probes in _stretches(arm.centre, reach):
-        units, places = _roots(function, probes, y)
-        yield units, places, abs(function.slope(places))
+    for run in _runs(arm.centre, end):
+        # Rounding may carry an end just out of the formula's domain.
+        low, high = run.ends + 1e-14 * np.ptp(run.ends) * np.array([1, -1])
+        is_above = run.value(np.array([low, high])) > y[:, None]
+        (units,) = np.nonzero(is_above[:, 0] != is_above[:, 1])
+        places, width = np.full(len(units), low), high - low
+        for _ in range(_BISECTIONS if len(units) else 0):
+            width /= 2
+            places += width * ((run.value(places + width) > y[units]) == is_above[units, 0])
+        yield units, places, abs(run.value.slope(places))
 
 
 class Smoothed:
@@ -76,9 +64,8 @@ class Smoothed:
 
     def _rule(self, end: float) -> tuple[Array, Array]:
         """P(y | z) dz on (−end, end), as sorted nodes and one column of weights for each unit."""
-        reach = sp.Integer(2) ** math.ceil(math.log2(end))
         coarse = np.linspace(-end, end, math.ceil(2 * end / (PANEL * self._deviation)) + 1)
-        knots = np.union1d(coarse, _breakpoints(self._stage, reach).clip(-end, end))
+        knots = np.union1d(coarse, _breakpoints(self._stage, end))
         nodes = Panels.between(knots[:-1], knots[1:]).nodes(_ORDER)[0].ravel()
         likelihood = Likelihood.of(self._stage, self._noise, self._y, nodes[None])
         self.sharp = likelihood.sharp
@@ -86,7 +73,7 @@ class Smoothed:
         for arm in self._stage.arms:
             # A peak that falls between two nodes would escape the refinement.
             if np.any(np.diff(at(arm.centre, nodes) + 0 * nodes) ** 2 > 4 * np.min(spread_of(arm, self._noise, nodes))):
-                for units, roots, slopes in _preimages(arm, self._y, reach):
+                for units, roots, slopes in _preimages(arm, self._y, end):
                     spread = spread_of(arm, self._noise, roots) + 0 * roots
                     offsets = np.outer(np.sqrt(spread) / slopes, [-27, -9, -3, 0, 3, 9, 27])
                     seeds.append(np.nan_to_num(roots[:, None] + offsets)[spread > 0].ravel().clip(-end, end))

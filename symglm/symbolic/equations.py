@@ -75,11 +75,16 @@ def result(name: str, left: sp.Expr, right: sp.Expr, uses: Iterable[Equation] = 
     return Equation(left, right, name, depth, is_series=is_series, has_roots=right.has(sp.DiracDelta))
 
 
+def says(words: str, *parts: sp.Basic | Verbatim | Sentence) -> Sentence:
+    """The words, with one of the parts in place of each {}."""
+    first, *others = words.split("{}")
+    found: Sentence = (first,)
+    for part, following in zip(parts, others, strict=True):
+        found += (*(part if isinstance(part, tuple) else (part,)), following)
+    return tuple(part for part in found if not isinstance(part, str) or part)
+
+
 def listed(parts: Iterable[sp.Basic | Verbatim | Sentence]) -> Sentence:
     """The parts as "a, b and c"."""
-    groups = [part if isinstance(part, tuple) else (part,) for part in parts]
-    words: list[str | sp.Basic | Verbatim] = []
-    for position, group in enumerate(groups):
-        words += [" and " if position == len(groups) - 1 else ", "] if position else []
-        words += group
-    return tuple(words)
+    parts = list(parts)
+    return says(", ".join(["{}"] * (len(parts) - 1)) + " and {}" if parts[1:] else "{}" * len(parts), *parts)

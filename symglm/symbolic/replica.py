@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 import sympy as sp
 
 from symglm.inputs.network import Model
-from symglm.symbolic.equations import Equation, Item, Section, Verbatim, listed
+from symglm.symbolic.equations import Equation, Item, Section, Verbatim, listed, says
 from symglm.symbolic.scalar import Scalar
 from symglm.symbolic.spectra import Spectrum, introduction, unknowns
 from symglm.symbolic.symbols import Delta, indexed, q, r, rho, width_of
@@ -50,17 +50,11 @@ def setting_section(model: Model, names: dict[sp.Symbol, sp.Symbol]) -> Section:
     ratios = Verbatim("α_ℓ = n_ℓ/n_(ℓ−1)", r"\alpha_\ell = n_\ell/n_{\ell-1}")
     widths = Verbatim("α̃_ℓ = n_ℓ/n_0", r"\tilde\alpha_\ell = n_\ell/n_0")
     exception = ", unless their spectrum is given" * any(layer.weights for layer in model.layers)
-    items: list[Item] = [
-        (
-            "The signal has independent entries drawn from the prior, and each layer computes ",
-            recursion,
-            f" with known standard Gaussian weights{exception}. We observe ",
-            observed,
-            ". The widths grow with the ratios ",
-            *listed([ratios, widths]),
-            " held fixed, and",
-        )
-    ]
+    words = (
+        "The signal has independent entries drawn from the prior, and each layer computes {} with known standard "
+        "Gaussian weights{}. We observe {}. The widths grow with the ratios {} and {} held fixed, and"
+    )
+    items: list[Item] = [says(words, recursion, (exception,), observed, ratios, widths)]
     for number, layer in enumerate(model.layers, 1):
         name, width = ("alpha", layer.alpha) if layer.alpha is not None else ("alphatilde", layer.alpha_tilde)
         items.append(Equation(indexed(name, number), sp.S(width).xreplace(names)))
@@ -105,10 +99,8 @@ def _replica_items(scalars: list[Scalar], spectra: Mapping[int, Spectrum]) -> It
     if given:
         spurious = Verbatim("θ = (1 + α)/(2α)", r"\theta = (1 + \alpha)/(2\alpha)")
         yield ("The derivative in ", sp.Symbol("theta"), " also vanishes at ", spurious, ", which is left out.")
-    error = indexed("rho", 0) - indexed("q", 0)
-    yield (
+    yield says(
         "The free entropy is the largest value of the potential over the solutions, those on the boundary "
-        "included. The least mean squared error on the signal is ",
-        error,
-        " there.",
+        "included. The least mean squared error on the signal is {} there.",
+        indexed("rho", 0) - indexed("q", 0),
     )

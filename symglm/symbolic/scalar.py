@@ -12,7 +12,7 @@ from symglm.inputs.distribution import Distribution
 from symglm.symbolic import laws
 from symglm.symbolic.cells import integral, reduced
 from symglm.symbolic.density import Factor, Observed, one
-from symglm.symbolic.equations import Equation, Item, Section, Sentence, listed, result
+from symglm.symbolic.equations import Equation, Item, Section, Sentence, result, says
 from symglm.symbolic.expansion import affine, common_slope
 from symglm.symbolic.gaussian import factored
 from symglm.symbolic.moments import second_moment, shortest, tidied
@@ -74,15 +74,8 @@ class Scalar:
             introduction: Sentence = ("Its second moment is",)
         else:
             stated = laws.channel_statement(self.source, self.suffix, self.space.names, cutter)
-            introduction = (
-                "When ",
-                z,
-                " is Gaussian with mean zero and variance ",
-                rho,
-                ", the output ",
-                X,
-                " has second moment",
-            )
+            words = "When {} is Gaussian with mean zero and variance {}, the output {} has second moment"
+            introduction = says(words, z, rho, X)
         posterior = [*self._observation(), *self._law(), *self._posterior_means()]
         uses = [item for item in posterior if isinstance(item, Equation)]
         return self.space.section(title, [*stated, introduction, moment, *posterior, *self._free_entropy(moment, uses)])
@@ -107,13 +100,8 @@ class Scalar:
 
     def _law(self) -> Iterator[Item]:
         if self.seen.lattice is not None:
-            yield (
-                "The observation takes the values ",
-                sp.Eq(y, self.seen.lattice),
-                ", for integer ",
-                k,
-                ", with probabilities",
-            )
+            values = sp.Eq(y, self.seen.lattice)
+            yield says("The observation takes the values {}, for integer {}, with probabilities", values, k)
         elif self.atoms:
             yield ("The observation takes its discrete values with probabilities",)
         for value, chance in self.atoms.items():
@@ -152,19 +140,9 @@ class Scalar:
         if self.kind == "prior":
             return
         slope = sp.Derivative(sp.log(self.p if self.density != 0 else self.probability(y)), m)
-        at_atoms = (", written ", self._atom_score(y), " at the discrete values,") * bool(
-            self.atoms and self.density != 0
-        )
-        yield (
-            "The posterior mean of ",
-            z,
-            " is ",
-            m + (rho - q) * self.score,
-            ", where ",
-            sp.Eq(self.score, slope, evaluate=False),
-            *at_atoms,
-            " is",
-        )
+        at_atoms = says(", written {} at the discrete values,", self._atom_score(y))
+        score = (sp.Eq(self.score, slope, evaluate=False), *(at_atoms if self.atoms and self.density != 0 else ()))
+        yield says("The posterior mean of {} is {}, where {} is", z, m + (rho - q) * self.score, score)
         for value, numerator in seen.atoms(lambda value: (z - m) / v).items():
             name = "score" if value == y and self.density == 0 else f"score({value})"
             score = self._ratio(tidied(numerator), tidied(self.atoms[value]), self.probability(value))
@@ -259,8 +237,4 @@ class Scalar:
         if self.kind != "output":
             error = self.rho_out - 2 * sp.Derivative(self.psi, r)
             information = r * self.rho_out / 2 - self.psi
-            yield (
-                "They give ",
-                *listed([("the mutual information ", information), ("the mean squared error ", error)]),
-                ".",
-            )
+            yield says("They give the mutual information {} and the mean squared error {}.", information, error)

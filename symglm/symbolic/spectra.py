@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import sympy as sp
 
 from symglm.inputs.weights import Weights
-from symglm.symbolic.equations import Equation, Item, Sentence, Verbatim, listed
+from symglm.symbolic.equations import Equation, Item, Sentence, Verbatim, listed, says
 from symglm.symbolic.symbols import Mean, indexed, named, width_of
 
 _GRAM = Verbatim("MᵀM", r"M^{\top} M")
@@ -62,15 +62,11 @@ class Spectrum:
 
 
 def introduction(spectra: list[Spectrum]) -> Iterator[Item]:
-    yield (
-        "Where the weights have a given spectrum, a layer computes ",
-        Verbatim("z = M x", "z = M x"),
-        " with an orthogonally invariant matrix. For such weights the formula below is a conjecture. The mean ",
-        Verbatim("E", r"\mathrm{E}"),
-        " is over all the eigenvalues of ",
-        _GRAM,
-        ", zeros included.",
+    words = (
+        "Where the weights have a given spectrum, a layer computes {} with an orthogonally invariant matrix. For such "
+        "weights the formula below is a conjecture. The mean {} is over all the eigenvalues of {}, zeros included."
     )
+    yield says(words, Verbatim("z = M x", "z = M x"), Verbatim("E", r"\mathrm{E}"), _GRAM)
     yield from (spectrum.description() for spectrum in spectra)
 
 

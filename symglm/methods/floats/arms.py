@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from itertools import combinations, pairwise
+from itertools import combinations, pairwise, product
+from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -11,7 +12,7 @@ from scipy.optimize import brentq
 
 from symglm import limits
 from symglm.algebra.functions import z
-from symglm.analysis.pieces import pieces
+from symglm.analysis.pieces import Piece, pieces
 from symglm.analysis.roots import EndlessError
 from symglm.errors import AccuracyError
 from symglm.methods.floats.formulas import Formula, compiled, number
@@ -65,6 +66,13 @@ class Arm:
 
     def output(self, t: Array | float) -> Array:
         return self.level + self.value.change(self.base, t - self.base)
+
+    def scatter(self, t: Array, scale: Any = 1.0) -> tuple[Any, Any]:
+        """The mean and the variance of scale·spread(t)·A."""
+        if not (self.spread and self.after):
+            return 0.0, 0.0
+        spread = self.spread(t) * scale
+        return spread * self.after.mean, spread**2 * self.after.variance
 
     def rate(self, t: Array, deviation: float) -> Array:
         """How many widths of its own law, blurred by noise of this `deviation`, the output moves per unit of t."""
@@ -134,10 +142,8 @@ def _monotone(arm: Arm) -> Iterator[Arm]:
     return (replace(arm, low=low, high=high) for low, high in pairwise([arm.low, *cuts, arm.high]))
 
 
-def _pieces(formula: sp.Expr, window: float) -> list[tuple[sp.Expr, sp.Expr, sp.Expr]]:
-    found = None if is_endless(formula) else pieces(formula)
-    found = found or pieces(formula, z, -sp.Rational(window), sp.Rational(window))
-    return [(piece.low, piece.high, piece.formula) for piece in found]
+def _pieces(formula: sp.Expr, window: float) -> tuple[Piece, ...]:
+    return pieces(formula, z, -sp.Rational(window), sp.Rational(window)) if is_endless(formula) else pieces(formula)
 
 
 @lru_cache(maxsize=1024)
@@ -162,16 +168,14 @@ def _anchored(value: sp.Expr, low: sp.Expr, high: sp.Expr) -> tuple[float, float
 @lru_cache(maxsize=8192)
 def _analytic(strand: Strand, window: float, centre: sp.Expr) -> list[Arm]:
     found = []
-    for start, stop, weight in _pieces(strand.weight, window):
-        for left, right, formula in _pieces(strand.formula, window):
-            low, high = max(start, left, key=number), min(stop, right, key=number)
-            if number(low) >= number(high) or weight == 0:
-                continue
-            value, spread = formula.xreplace({SPREAD: sp.S.Zero}), formula.diff(SPREAD)
+    for weight, output in product(_pieces(strand.weight, window), _pieces(strand.formula, window)):
+        low, high = max(weight.low, output.low, key=number), min(weight.high, output.high, key=number)
+        if number(low) < number(high) and weight.formula != 0:
+            value, spread = output.formula.xreplace({SPREAD: sp.S.Zero}), output.formula.diff(SPREAD)
             base, level = _anchored(value - centre, low, high)
             scale, law = (compiled(spread), law_of(strand.after)) if spread != 0 else (None, None)
             ends = number(low), number(high), window
-            found.append(Arm(*ends, compiled(value), compiled(weight), scale, law, base, level))
+            found.append(Arm(*ends, compiled(value), compiled(weight.formula), scale, law, base, level))
     return found
 
 
@@ -207,7 +211,7 @@ def crossings(groups: tuple[tuple[Arm, ...], ...]) -> list[float]:
     """Where the outputs of two strands coincide, so that they cannot be told apart."""
     found = []
     for first, second in combinations(groups[:_MOST_CROSSED], 2):
-        for one, other in ((one, other) for one in first for other in second):
+        for one, other in product(first, second):
             low, high = max(one.ends[0], other.ends[0]), min(one.ends[1], other.ends[1])
             if low < high:
                 found += _zeros(compiled(one.value.expression - other.value.expression), low, high)

@@ -90,22 +90,15 @@ class _Product:
 
     def __init__(self, clouds: list[_Cloud], setting: Setting) -> None:
         self.clouds, self.setting = clouds, setting
-        means, variances = zip(*map(self._moments_at_nodes, clouds), strict=True)
+        shifts, variances = zip(*(cloud.placed.arm.scatter(cloud.t) for cloud in clouds), strict=True)
+        means = [cloud.outputs + shift for cloud, shift in zip(clouds, shifts, strict=True)]
         self.mean: Any = sum(mean @ cloud.masses for mean, cloud in zip(means, clouds, strict=True))
         self.variance, self.factors = np.zeros_like(self.mean), []
         for cloud, mean, variance in zip(clouds, means, variances, strict=True):
             offsets = mean[:, None] - self.mean
             first = cloud.masses * offsets
-            self.variance += np.einsum("tm,tm->m", first, offsets) + variance @ cloud.masses
+            self.variance += np.einsum("tm,tm->m", first, offsets) + (variance + 0 * mean) @ cloud.masses
             self.factors.append(np.hstack([cloud.masses, cloud.slopes, first]))
-
-    @staticmethod
-    def _moments_at_nodes(cloud: _Cloud) -> tuple[Array, Array]:
-        arm = cloud.placed.arm
-        if not (arm.spread and arm.after):
-            return cloud.outputs, np.zeros_like(cloud.t)
-        spread = arm.spread(cloud.t)
-        return cloud.outputs + spread * arm.after.mean, spread**2 * arm.after.variance
 
     def at(self, y: Array) -> Array:
         """Three matrices, with one line for each of the increasing y."""
@@ -117,7 +110,7 @@ class _Product:
                 offsets = cloud.outputs - y[:, None]
                 known = given_input(arm, setting, cloud.t, offsets, np.ones_like(offsets), False)
                 likelihood = np.exp(np.fmax(known.log, _LEAST_LOG))
-                shift = np.nan_to_num(known.offset - arm.spread(cloud.t) * arm.after.mean)
+                shift = np.nan_to_num(known.offset - arm.scatter(cloud.t)[0])
                 total += likelihood @ factor
                 total[:, 2 * count :] += (likelihood * shift) @ cloud.masses
             elif (near := slice(*np.searchsorted(cloud.outputs, [y[0] - margin, y[-1] + margin]))).start < near.stop:
@@ -155,10 +148,9 @@ def _integrated(product: _Product, panels: Panels, importance: Array) -> Array |
 
 def _by_products(setting: Setting, m: Array, importance: Array) -> Array | None:
     # The other ways are the quicker, the simpler the arms are.
-    closed = all(placed.arm.slope is not None and placed.law.is_gaussian for placed in setting.placed)
     is_plain = len(setting.layout.strands) < 4 and not any(placed.arm.spread for placed in setting.placed)
-    most = (150_000 if closed else 300_000 if is_plain else _MOST_ENTRIES) / (max(len(m), 60) * setting.rule.order)
-    meshes = []
+    entries = 150_000 if setting.is_closed else 300_000 if is_plain else _MOST_ENTRIES
+    most, meshes = entries / (max(len(m), 60) * setting.rule.order), []
     for placed in setting.placed:
         if not placed.law.scales.min() or (panels := _input_panels(placed, setting, m, most)) is None:
             return None
@@ -185,7 +177,6 @@ def quickest(setting: Setting, m: Array, importance: Array) -> Array:
     """By matrix products if they are small enough and nothing cancels, and else by series or by nested quadrature."""
     if (found := _by_products(setting, m, importance)) is not None:
         return found
-    is_closed = all(placed.arm.slope is not None and placed.law.is_gaussian for placed in setting.placed)
     # Series pay if many m share their nodes, or if the likelihood is much narrower than the law.
     is_sharp = setting.signal > setting.noise * (0.01 if setting.q < 100 * setting.v else 30)
-    return (_SHARP if is_sharp and not is_closed else noisy)(setting, m, importance)
+    return (_SHARP if is_sharp and not setting.is_closed else noisy)(setting, m, importance)

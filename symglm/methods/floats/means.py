@@ -13,11 +13,8 @@ def _integrand(placed: Placed, power: int, t: Array) -> Array:
     log = arm.weight.log(t) + (law.log_density(t) if law.variance else 0.0)
     share = np.exp(log / power)
     value = np.where(share > 1e-200, arm.value(t) * share, arm.value.sign(t) * np.exp(arm.value.log(t) + log / power))
-    variance = 0.0
-    if arm.spread and arm.after:
-        spread = arm.spread(t) * share
-        value, variance = value + spread * arm.after.mean, spread**2 * arm.after.variance
-    return np.where(log > -np.inf, value if power == 1 else value**2 + variance, 0.0)
+    shift, variance = arm.scatter(t, share)
+    return np.where(log > -np.inf, value + shift if power == 1 else (value + shift) ** 2 + variance, 0.0)
 
 
 def _share(placed: Placed, power: int, rule: Rule) -> Array:

@@ -11,23 +11,14 @@ _MOST_COMPONENTS = 6
 _EDGES = np.array([-9, -5.5, -3.6, -1.8, 0, 1.8, 3.6, 5.5, 9])
 
 
-def _components(setting: Setting) -> Array | None:
-    """Columns of the logarithm of the weight, the mean and the variance."""
-    found = []
-    for placed in setting.placed:
-        arm, law = placed.arm, placed.law
-        if arm.slope is None or not law.is_gaussian or math.isfinite(arm.low) or math.isfinite(arm.high):
-            return None
-        found.append([arm.log_weight, arm.level, arm.slope**2 * law.variance])
-    return np.array(found).T[:, :, None, None]
-
-
 def mixture(setting: Setting) -> Array | None:
     """The five lines of `nested`. None if the prior or the noise does not suit."""
-    noise = setting.noise
-    if not noise or len(setting.placed) > _MOST_COMPONENTS or (components := _components(setting)) is None:
+    noise, arms = setting.noise, [placed.arm for placed in setting.placed]
+    is_cut = any(math.isfinite(end) for arm in arms for end in (arm.low, arm.high))
+    if not noise or len(arms) > _MOST_COMPONENTS or is_cut or not setting.is_closed:
         return None
-    log_weights, means, variances = components
+    components = [[p.arm.log_weight, p.arm.level, (p.arm.slope or 0) ** 2 * p.law.variance] for p in setting.placed]
+    log_weights, means, variances = np.transpose(components)[:, :, None, None]
     totals = variances + noise
     if abs(means).max() > 1e3 * setting.deviation or totals.max() > 1e8 * noise:
         return None

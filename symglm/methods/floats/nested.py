@@ -167,10 +167,8 @@ def moments(setting: Setting, m: Array, importance: Array) -> Array:
 
     def about(centres: Array) -> Array:
         def powers(part: Part, row: Array, s: Array, _: Array) -> list[Array]:
-            offset, variance = part.output(row, s) - centres[row], 0.0
-            if part.arm.spread and part.arm.after:
-                spread = part.arm.spread(part.pivot[row] + s)
-                offset, variance = offset + spread * part.arm.after.mean, spread**2 * part.arm.after.variance
+            shift, variance = part.arm.scatter(part.pivot[row] + s)
+            offset = part.output(row, s) - centres[row] + shift
             return [offset, offset**2 + variance]
 
         return np.sum([part.average(partial(powers, part), importance) for part in parts], axis=0)

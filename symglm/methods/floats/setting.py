@@ -17,7 +17,7 @@ from symglm.methods.floats.strands import SPREAD, Strand
 _FARTHEST = 37.0
 
 
-def _window(extent: float) -> float:
+def window_for(extent: float) -> float:
     return 2.0 ** math.ceil(math.log2(extent)) if extent else 1.0
 
 
@@ -41,7 +41,7 @@ class Layout:
         change, slope = np.zeros_like(u), np.zeros_like(u)
         for strand in self.strands:
             weights, values = np.zeros_like(u), np.zeros((2, len(u)))
-            for arm in arms_of(strand, _window(t[-1]), self.centre) if strand.moves else ():
+            for arm in arms_of(strand, window_for(t[-1]), self.centre) if strand.moves else ():
                 inside = (arm.low <= t) & (t <= arm.high)
                 weights[inside], values[0, inside] = arm.weight(t[inside]), arm.output(t[inside])
                 values[1, inside] = arm.spread(t[inside]) if arm.spread else 0
@@ -76,7 +76,7 @@ class Setting:
             extent = max(-law.low, law.high) + self.extent * strand.moves
             arms = [
                 arm
-                for arm in arms_of(strand, _window(extent), layout.centre)
+                for arm in arms_of(strand, window_for(extent), layout.centre)
                 if arm.low <= extent and arm.high > -extent
             ]
             self.placed += [Placed(arm, law, strand.moves) for arm in arms]
@@ -87,6 +87,8 @@ class Setting:
         # little, or (by parts) that of the likelihood's, which cancels if it says much.
         self.signal = v * steepness
         """About the variance of the output given m."""
+        self.is_closed = all(placed.arm.slope is not None and placed.law.is_gaussian for placed in self.placed)
+        """Whether each arm's share of p(y|m) has a closed form."""
         self.is_scored = True
         """False once the Fisher information is known to be infinite."""
         if noise:
