@@ -6,7 +6,13 @@ from typing import ClassVar
 from symglm.codegen.assembly import Program
 from symglm.codegen.translation import Translation, indented, range_of
 
-_TYPES = {"float": "double", "None": "void", "list[float]": "Floats", "list[Mass]": "Masses", "list[Panel]": "Panels"}
+_TYPES = {
+    "float": "double",
+    "None": "void",
+    "list[float]": "Floats",
+    "list[Mass]": "Masses",
+    "list[MassPanel]": "Panels",
+}
 _TEMPLATES = {
     "line": "{};",
     "head": "{} ({}) {{",

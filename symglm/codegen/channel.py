@@ -8,9 +8,9 @@ from symglm.algebra.core import SWITCHES, core_form
 from symglm.algebra.functions import x, z
 from symglm.analysis.laws import Shape
 from symglm.analysis.lowering import Lowered
-from symglm.codegen.formulas import Formulas
-from symglm.codegen.plan import algebraic_inverse, arms_of, cells_of, has_jump, straight_form
-from symglm.symbolic.cells import Cell, Cutter
+from symglm.codegen.formulas import FormulaWriter
+from symglm.codegen.plan import algebraic_inverse, cells_of, has_jump, invertible_parts, straight_form
+from symglm.symbolic.cells import Cutter, FormulaCell
 from symglm.symbolic.moments import moment_branches
 from symglm.symbolic.monotone import Run
 from symglm.symbolic.symbols import k
@@ -48,13 +48,13 @@ class ChannelWriter:
         branches = {
             branch: cells_of(branch, cutter, self.variant == "noiseless") for branch in moment_branches(lowered)
         }
-        arms = [
-            (arm, run, dict(branch.variables))
+        parts = [
+            (part, run, dict(branch.variables))
             for branch, cells in branches.items()
             for cell in cells
-            for arm, run in (arms_of(cell, cutter) if self.variant == "noiseless" else [(cell, None)])
+            for part, run in (invertible_parts(cell, cutter) if self.variant == "noiseless" else [(cell, None)])
         ]
-        self.cells = [arm for arm, _, _ in arms]
+        self.cells = [part for part, _, _ in parts]
         self.has_density = any(map(self._is_continuous, self.cells))
         self._goes_over_y = any(self._is_continuous(cell) and len(cell.limits) > 1 for cell in self.cells)
         self.names = {symbol: f"at.par_{name}" for symbol, name in parameters.items()} | {k: "at.k"}
@@ -65,30 +65,30 @@ class ChannelWriter:
         is_known = self.variant == "noisy" and all(map(self._has_sharp_limit, self.cells))
         is_infinite = jumps == {True} and len(branches) == 1
         self.at_full_overlap = "inf" if is_infinite else "finite" if is_known and jumps == {False} else "nan"
-        for number, (cell, run, shapes) in enumerate(arms):
+        for number, (cell, run, shapes) in enumerate(parts):
             self._write_cell(number, cell, run, shapes)
         self._write_lists()
 
-    def _is_continuous(self, cell: Cell) -> bool:
+    def _is_continuous(self, cell: FormulaCell) -> bool:
         return self.variant == "noiseless" and cell.value.has(*cell.variables)
 
     @staticmethod
-    def _has_sharp_limit(cell: Cell) -> bool:
+    def _has_sharp_limit(cell: FormulaCell) -> bool:
         is_cut = not cell.value.has(*SWITCHES) and not cell.is_repeated
         return is_cut and not cell.weight.has(z) and z not in cell.variables[:-1]
 
-    def _formulas(self, cell: Cell, depth: int) -> Formulas:
+    def _formulas(self, cell: FormulaCell, depth: int) -> FormulaWriter:
         """Inside the integral at this depth its variable is a local, and the outer ones are in the Setting."""
         outer = {name: f"at.u_{place}" for place, name in enumerate(cell.variables[:depth])}
         own = {name: "z" if name == z else "u" for name in cell.variables[depth : depth + 1]}
-        return Formulas(self.names | outer | own)
+        return FormulaWriter(self.names | outer | own)
 
     def _add(self, signature: str, *lines: str) -> str:
         self.definitions.append(function(signature, *lines))
         return signature.partition("(")[0]
 
-    def _write_cell(self, number: int, cell: Cell, run: Run | None, shapes: Mapping[sp.Symbol, Shape]) -> None:
-        name, formulas = f"cell_{number}", Formulas(self.names)
+    def _write_cell(self, number: int, cell: FormulaCell, run: Run | None, shapes: Mapping[sp.Symbol, Shape]) -> None:
+        name, formulas = f"cell_{number}", FormulaWriter(self.names)
         body = self._level(number, cell, run, shapes, 0)
         if self._is_continuous(cell):
             skipped = "at.task == AT_ATOM" + " or at.task == OVER_Y" * self._goes_over_y
@@ -103,12 +103,12 @@ class ChannelWriter:
         ranges = "".join(f", {low} < {u} < {high}" for u, low, high in cell.limits)
         self._add(f"{name}(at: Setting) -> Mass", repr(f"x = {cell.value}{ranges}."), *body)
 
-    def _lattice(self, cell: Cell) -> str:
+    def _lattice(self, cell: FormulaCell) -> str:
         low = cell.limits[0][1]
-        return ", ".join(map(Formulas(self.names).value, (low.xreplace({k: sp.S.Zero}), low.diff(k))))
+        return ", ".join(map(FormulaWriter(self.names).value, (low.xreplace({k: sp.S.Zero}), low.diff(k))))
 
     def _level(
-        self, number: int, cell: Cell, run: Run | None, shapes: Mapping[sp.Symbol, Shape], depth: int
+        self, number: int, cell: FormulaCell, run: Run | None, shapes: Mapping[sp.Symbol, Shape], depth: int
     ) -> list[str]:
         """Statements that return the integral over the variable at this depth, and over those inside it."""
         formulas = self._formulas(cell, depth)
@@ -129,9 +129,9 @@ class ChannelWriter:
             opening = (
                 self._inversion(number, cell, run, f"point(at, {weight}, at.y, {moments})") if is_continuous else []
             )
-            is_arm = is_continuous and not self._goes_over_y
-            body = [f"return on_arm({mass}, at, {number}, {local})" if is_arm else f"return {mass}"]
-            if not is_arm and self.variant != "counts" and (form := straight_form(cell)):
+            is_run = is_continuous and not self._goes_over_y
+            body = [f"return on_run({mass}, at, {number}, {local})" if is_run else f"return {mass}"]
+            if not is_run and self.variant != "counts" and (form := straight_form(cell)):
                 law, line = "at.m, at.sd" if u == z else "0.0, 1.0", ", ".join(map(formulas.value, form[1:]))
                 closed, weight = f"straight(at, {law}, {limits}, {line})", formulas.log(form[0])
                 weighted = f"scaled({closed}, {weight})" if u == z else f"with_t({closed}, 0.0, 1.0, {weight})"
@@ -150,7 +150,7 @@ class ChannelWriter:
         )
         return [f"return curved({f}, {slope}, at, {limits})"]
 
-    def _inversion(self, number: int, cell: Cell, run: Run | None, mass: str) -> list[str]:
+    def _inversion(self, number: int, cell: FormulaCell, run: Run | None, mass: str) -> list[str]:
         """Statements that return the density at y, by a change of the innermost variable."""
         formulas, (u, *ends) = self._formulas(cell, len(cell.limits) - 1), cell.limits[-1]
         local, (low, high) = formulas.names[u], map(formulas.value, ends)
@@ -161,20 +161,20 @@ class ChannelWriter:
             absent = f"{local} < {low} or {local} >= {high}"
         else:
             if found := algebraic_inverse(run, _SEEN, self.cutter):
-                point, least, most = map(Formulas(self.names | {_SEEN: "at.y"}).value, found)
+                point, least, most = map(FormulaWriter(self.names | {_SEEN: "at.y"}).value, found)
                 search = f"{point} if at.y > {least} and at.y < {most} else inf"
             else:
                 signature = f"cell_{number}_rising({local}: float, at: Setting) -> float"
                 rising = self._add(signature, f"return {formulas.value(run.side * cell.value)}")
                 search = f"preimage({rising}, at, {low}, {high}, {'-' * (run.side < 0)}at.y)"
-            root, absent = f"at.root if at.arm == {number} else {search}", f"{local} == inf"
+            root, absent = f"at.root if at.run == {number} else {search}", f"{local} == inf"
         steepness = formulas.log(sp.factor_terms(core_form(cell.value).diff(u)))
         lines = [f"{local} = {root}", f"if {absent}:", "    return no_mass()", *["t = (z - at.m) / at.sd"] * (u == z)]
         lines.append(f"return per_unit_y({mass}, {steepness}, {'at.sd' if u == z else 1.0})")
         return ["if at.task == AT_DENSITY:", *(f"    {line}" for line in lines)]
 
     def _write_lists(self) -> None:
-        formulas, fixed = Formulas(self.names), self.names.keys() - {k}
+        formulas, fixed = FormulaWriter(self.names), self.names.keys() - {k}
         ends = {end for cell in self.cells for u, *pair in cell.limits if u == z for end in pair}
         points = [end for end in sp.ordered(ends) if not end.is_infinite and end != 0 and end.free_symbols <= fixed]
         lattices = dict.fromkeys(self._lattice(cell) for cell in self.cells if cell.is_repeated)
@@ -195,10 +195,10 @@ class ChannelWriter:
         arguments = [f"par_{name}" for name in self.parameters.values()]
         extra = "".join(f", {field if field in arguments else 0.0}" for field in self.fields)
         lines = [f"at = Setting(0.0, 1.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, BLIND, -1, 0.0, 0.0, -inf{extra})"]
-        formulas = Formulas(self.names | {x: "u"})
+        formulas = FormulaWriter(self.names | {x: "u"})
         for shape, constant in self.cutter.normalizers.items():
             density = f"point(at, {formulas.log(shape.density)}, u, 0.0, 1.0)"
             f = self._add(f"density_{constant}(u: float, at: Setting) -> Mass", f"return {density}")
-            limits = ", ".join(map(Formulas(self.names).value, (shape.low, shape.high)))
+            limits = ", ".join(map(FormulaWriter(self.names).value, (shape.low, shape.high)))
             lines.append(f"at = at._replace({constant}=exp(standard_integral({f}, no_envelope, at, {limits}).log))")
         self._add(f"with_parameters({', '.join(f'{a}: float' for a in arguments)}) -> Setting", *lines, "return at")

@@ -37,7 +37,7 @@ def _difference_of_cdfs(formula: sp.Expr) -> tuple[sp.Expr, sp.Expr, sp.Expr] | 
     return None
 
 
-class Formulas:
+class FormulaWriter:
     """`names` says how to write each symbol."""
 
     def __init__(self, names: Mapping[sp.Symbol, str]) -> None:

@@ -8,7 +8,7 @@ import sympy as sp
 
 import symglm
 from symglm.codegen.channel import ChannelWriter, function
-from symglm.codegen.formulas import Formulas
+from symglm.codegen.formulas import FormulaWriter
 from symglm.inputs.channel import Channel
 from symglm.inputs.distribution import Distribution
 from symglm.symbolic.naming import spelled
@@ -45,7 +45,7 @@ class Interface:
         self.kind, self.channel, self.title = kind, channel, kind.capitalize()
         self.definitions: list[str] = []
         self.public: list[str] = []
-        self._formulas = Formulas(channel.names | {symbol: name for name, symbol in _LOCALS.items()})
+        self._formulas = FormulaWriter(channel.names | {symbol: name for name, symbol in _LOCALS.items()})
         self._added = sp.S.One if kind != "output" else noise.xreplace({Delta: _LOCALS["noise"]})
         self._strength = ["r"] if kind != "output" else ["noise"] * noise.has(Delta)
         self._conditions = relations(channel.cutter.conditions)

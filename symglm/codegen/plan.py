@@ -10,7 +10,7 @@ from symglm.algebra.functions import z
 from symglm.analysis.forms import moves
 from symglm.analysis.lowering import Branch
 from symglm.errors import InputError
-from symglm.symbolic.cells import Cell, Cutter
+from symglm.symbolic.cells import Cutter, FormulaCell
 from symglm.symbolic.density import inverse_on, is_discrete, preimages
 from symglm.symbolic.expansion import affine
 from symglm.symbolic.monotone import Run, image, runs_of
@@ -20,7 +20,7 @@ _JUMPS = (sp.sign, sp.Heaviside, sp.floor, sp.ceiling, sp.Piecewise)
 _ADD_NOISE = "Give the output some noise, or take its values from `symglm eval`."
 
 
-def straight_form(cell: Cell) -> tuple[sp.Expr, sp.Expr, sp.Expr] | None:
+def straight_form(cell: FormulaCell) -> tuple[sp.Expr, sp.Expr, sp.Expr] | None:
     """(weight, offset, slope) if the innermost variable is Gaussian, and the value is affine in it."""
     u = cell.limits[-1][0]
     weight = cell.weight if u == z else cell.weight / Normal(u, 0, 1)
@@ -28,7 +28,7 @@ def straight_form(cell: Cell) -> tuple[sp.Expr, sp.Expr, sp.Expr] | None:
     return line and (weight, *line)
 
 
-def _cost(cells: list[Cell], needs_inverse: bool) -> tuple[int, ...]:
+def _cost(cells: list[FormulaCell], needs_inverse: bool) -> tuple[int, ...]:
     """Jumps are slow to integrate, and a closed form saves a whole dimension."""
     uncut = any(sp.Tuple(cell.weight, cell.value).has(*SWITCHES) for cell in cells)
     moving = [cell for cell in cells if cell.value.has(*cell.variables)] if needs_inverse else []
@@ -36,7 +36,7 @@ def _cost(cells: list[Cell], needs_inverse: bool) -> tuple[int, ...]:
     return sum(not line or line[1] == 0 for line in lines), uncut, sum(straight_form(cell) is None for cell in cells)
 
 
-def cells_of(branch: Branch, cutter: Cutter, needs_inverse: bool) -> list[Cell]:
+def cells_of(branch: Branch, cutter: Cutter, needs_inverse: bool) -> list[FormulaCell]:
     whole = cutter.whole(branch, moves(branch))
     if len(whole.limits) > 1:
         orders = [(*(other for other in whole.limits if other != last), last) for last in whole.limits]
@@ -45,7 +45,7 @@ def cells_of(branch: Branch, cutter: Cutter, needs_inverse: bool) -> list[Cell]:
     return cutter.cut_if_possible(whole, most=200)
 
 
-def arms_of(cell: Cell, cutter: Cutter) -> list[tuple[Cell, Run | None]]:
+def invertible_parts(cell: FormulaCell, cutter: Cutter) -> list[tuple[FormulaCell, Run | None]]:
     """The parts of a noiseless cell that can be inverted in the innermost variable, each with its run.
 
     There is no run where the value is affine or constant.
@@ -72,7 +72,7 @@ def algebraic_inverse(run: Run, level: sp.Symbol, cutter: Cutter) -> tuple[sp.Ex
     return inverse_on(run, points, level, cutter), *ends
 
 
-def has_jump(branch: Branch, cells: list[Cell], cutter: Cutter) -> bool | None:
+def has_jump(branch: Branch, cells: list[FormulaCell], cutter: Cutter) -> bool | None:
     """Whether the output jumps with z, or None if that was not found."""
     if not any(switch.has(z) for switch in branch.formula.atoms(*_JUMPS)):
         return False

@@ -16,7 +16,7 @@ from symglm.inputs.network import Layer
 from symglm.inputs.weights import Weights
 from symglm.methods.floats.formulas import at, evaluator
 from symglm.methods.floats.laws import law_of
-from symglm.methods.floats.quadrature import Array, Panels
+from symglm.methods.floats.quadrature import Array, FloatPanels
 
 _STANDARD: dict[Shape, Callable[..., Array]] = {
     UNIFORM: Generator.uniform,
@@ -33,7 +33,7 @@ def _quantiles(shape: Shape) -> tuple[Array, Array]:
     """A table of the distribution function: its values, and where it takes them."""
     with np.errstate(all="ignore"):
         law = law_of(((shape, 1.0),))
-        cells = Panels.between(law.knots[:-1], law.knots[1:]).divided(_CELLS_IN_A_PANEL)
+        cells = FloatPanels.between(law.knots[:-1], law.knots[1:]).divided(_CELLS_IN_A_PANEL)
         nodes, weights = cells.nodes(2)
         below = np.cumsum((weights * np.exp(law.log_density(nodes))).sum(axis=1))
     return np.append(0, below / below[-1]), np.append(law.low, cells.high)

@@ -98,7 +98,7 @@ class Interpolation(Record):
 
 
 @dataclass(frozen=True)
-class _Setting:
+class _Experiment:
     network: Network
     seed: int
     r: float
@@ -149,27 +149,27 @@ def _defined(values: Array) -> Estimate | None:
     return None if np.isnan(values).any() else mean_of(values)
 
 
-def _path(setting: _Setting, instances: Ensemble, steps: int, constant: float | None) -> Path:
+def _path(experiment: _Experiment, instances: Ensemble, steps: int, constant: float | None) -> Path:
     """Solves Q′ = q by second-order predictor and corrector steps, with one round of instances for each."""
     times: list[Time] = []
-    entropies, remainders, corrected, r, rho = [], [], 0.0, setting.r, setting.rho
+    entropies, remainders, corrected, r, rho = [], [], 0.0, experiment.r, experiment.rho
     for step in range(steps + 1):
         t, recent = step / steps, [time.q for time in times[-2:]] or [0.0]
         known = max(corrected + (3 * recent[-1] - recent[0]) / (2 * steps), 0.0)
         known = known if known < rho * (t - _LEAST_BLUR) else rho * t
         label = f"{'adaptive' if constant is None else 'constant'} q, t = {t:.3g}"
-        seen = instances.measured(partial(setting.measure, t, known), label)
+        seen = instances.measured(partial(experiment.measure, t, known), label)
         if len(seen["f"]) < instances.samples:
             raise OutOfTimeError("The time budget ran out.")
         overlap = mean_of(seen["overlap"])
         q = min(max(overlap.mean, 0.0), rho) if constant is None else constant
         corrected += (recent[-1] + q) / (2 * steps) if step else 0.0
         entropies.append(seen["f"])
-        remainders.append(-setting.width / 2 * (seen["product"] - q * seen["agreement"] - r * (seen["overlap"] - q)))
+        remainders.append(-experiment.width / 2 * (seen["product"] - q * seen["agreement"] - r * (seen["overlap"] - q)))
         fluctuation = mean_of(seen["square"] - 2 * q * seen["overlap"] + q * q)
-        f, spread = mean_of(seen["f"]), concentration_of(seen["f"], setting.network.widths[0])
+        f, spread = mean_of(seen["f"]), concentration_of(seen["f"], experiment.network.widths[0])
         times.append(Time(t, q, steady(known), f, overlap, fluctuation, _defined(remainders[-1]), spread))
-    change, drift = entropies[-1] - entropies[0], setting.width * r * (times[-1].Q - rho) / 2
+    change, drift = entropies[-1] - entropies[0], experiment.width * r * (times[-1].Q - rho) / 2
     remainder = _integral(np.linspace(0, 1, steps + 1), np.array(remainders))
     return Path(tuple(times), mean_of(change), steady(drift), _defined(remainder), _defined(change - drift - remainder))
 
@@ -217,8 +217,8 @@ def interpolate(
     if r is not None and r * rho > limits.SIDE_RATIO:
         raise InputError(f"r·ρ is limited to {limits.SIDE_RATIO:g}, but r = {r:g} and ρ = {rho:g}.")
     with runtime.time_budget(time_budget), ensemble(samples, jobs) as instances:
-        setting = _Setting(network, seed, _best_ratio(model, rho) if r is None else r, rho)
-        adaptive = _path(setting, instances, steps, None)
-        constant = None if q is None else _path(setting, instances, steps, min(q, rho))
-    widths = network.widths
-    return Interpolation(widths[0], widths, instances.samples, seed, setting.r, rho, adaptive, constant, network.notes)
+        experiment = _Experiment(network, seed, _best_ratio(model, rho) if r is None else r, rho)
+        adaptive = _path(experiment, instances, steps, None)
+        constant = None if q is None else _path(experiment, instances, steps, min(q, rho))
+    sizes = network.widths[0], network.widths, instances.samples
+    return Interpolation(*sizes, seed, experiment.r, rho, adaptive, constant, network.notes)

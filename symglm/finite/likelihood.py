@@ -1,6 +1,6 @@
 """P(y | z) for the units of the output, with its random variables summed out.
 
-Rows are units and columns are candidates. Without noise an arm may put a point mass on y. A unit whose y is
+Rows are units and columns are candidates. Without noise an option may put a point mass on y. A unit whose y is
 such a point is `sharp`: its P is that mass, beside which any density counts for nothing.
 """
 
@@ -16,7 +16,7 @@ from scipy.special import gammaln, xlogy
 from symglm.algebra.functions import z
 from symglm.analysis.pieces import pieces
 from symglm.errors import InputError, NoProofError
-from symglm.finite.arms import Arm, Stage
+from symglm.finite.mixtures import Mixture, Option
 from symglm.methods.floats.formulas import at, number
 from symglm.methods.floats.laws import law_of
 from symglm.methods.floats.quadrature import Array
@@ -27,38 +27,39 @@ _STEP = 1e-6
 _REACH = sp.Integer(64)
 
 
-def _has_constant_spread(arm: Arm) -> bool:
-    return not any(part.has(z) for part in (arm.variance, *(factor for _, factor in arm.terms)))
+def _has_constant_spread(option: Option) -> bool:
+    return not any(part.has(z) for part in (option.variance, *(factor for _, factor in option.terms)))
 
 
-def check_density(stage: Stage, noise: float) -> None:
-    if stage.rate is not None and noise:
+def check_density(mixture: Mixture, noise: float) -> None:
+    if mixture.rate is not None and noise:
         raise InputError("Poisson counts need noise = 0.")
-    for arm in stage.arms:
-        if arm.terms and not _has_constant_spread(arm) and (len(arm.terms) > 1 or arm.variance != 0 or noise):
+    for option in (option for option in mixture.options if option.terms and not _has_constant_spread(option)):
+        if len(option.terms) > 1 or option.variance != 0 or noise:
             raise InputError(
                 "its noise is a sum that is not Gaussian and whose shape changes with z, "
                 "so its density has no closed form."
             )
 
 
-def spread_of(arm: Arm, noise: float, inputs: Array) -> Any:
-    """About the variance of y on this arm; exactly 0 where y is a point."""
-    return at(arm.variance, inputs) + noise + sum(at(factor, inputs) ** 2 for _, factor in arm.terms)
+def spread_of(option: Option, noise: float, inputs: Array) -> Any:
+    """About the variance of y on this option; exactly 0 where y is a point."""
+    return at(option.variance, inputs) + noise + sum(at(factor, inputs) ** 2 for _, factor in option.terms)
 
 
-def _log_density(arm: Arm, noise: float, gap: Array, inputs: Array) -> Array:
-    variance = at(arm.variance, inputs) + noise
-    if not arm.terms:
+def _log_density(option: Option, noise: float, gap: Array, inputs: Array) -> Array:
+    variance = at(option.variance, inputs) + noise
+    if not option.terms:
         return gap * gap * (-0.5 / variance) - np.log(2 * np.pi * variance) / 2
-    if _has_constant_spread(arm):
-        return law_of(tuple((shape, number(factor)) for shape, factor in arm.terms), float(variance)).log_density(gap)
-    scale = at(arm.terms[0][1], inputs)
-    return law_of(((arm.terms[0][0], 1.0),)).log_density(gap / scale) - np.log(abs(scale))
+    if _has_constant_spread(option):
+        terms = tuple((shape, number(factor)) for shape, factor in option.terms)
+        return law_of(terms, float(variance)).log_density(gap)
+    scale = at(option.terms[0][1], inputs)
+    return law_of(((option.terms[0][0], 1.0),)).log_density(gap / scale) - np.log(abs(scale))
 
 
-def log_weight(arm: Arm, inputs: Array) -> Any:
-    return np.log(np.maximum(at(arm.weight, inputs), 0))
+def log_weight(option: Option, inputs: Array) -> Any:
+    return np.log(np.maximum(at(option.weight, inputs), 0))
 
 
 def _jumps(formula: sp.Expr) -> bool:
@@ -73,16 +74,16 @@ def _jumps(formula: sp.Expr) -> bool:
 
 
 @lru_cache(maxsize=64)
-def is_continuous(stage: Stage, noise: float) -> bool:
+def is_continuous(mixture: Mixture, noise: float) -> bool:
     """Whether P(y | z) was found to be continuous in z, so that it has a score."""
-    if stage.rate is not None:
-        return not _jumps(stage.rate)
-    for arm in stage.arms:
-        factors = [factor for _, factor in arm.terms]
-        if any(map(_jumps, (arm.weight, arm.centre, arm.variance, *factors))):
+    if mixture.rate is not None:
+        return not _jumps(mixture.rate)
+    for option in mixture.options:
+        factors = [factor for _, factor in option.terms]
+        if any(map(_jumps, (option.weight, option.centre, option.variance, *factors))):
             return False
-        is_fixed = not arm.centre.has(z) and _has_constant_spread(arm)
-        is_soft = arm.variance.is_positive or any(not law_of(((shape, 1.0),)).jumps for shape, _ in arm.terms)
+        is_fixed = not option.centre.has(z) and _has_constant_spread(option)
+        is_soft = option.variance.is_positive or any(not law_of(((shape, 1.0),)).jumps for shape, _ in option.terms)
         if not (noise or is_fixed or is_soft):
             return False
     return True
@@ -92,38 +93,38 @@ def is_continuous(stage: Stage, noise: float) -> bool:
 class Likelihood:
     """`y` and `sharp` are columns."""
 
-    stage: Stage
+    mixture: Mixture
     noise: float
     y: Array
     sharp: Array
 
     @staticmethod
-    def of(stage: Stage, noise: float, y: Array, inputs: Array) -> "Likelihood":
+    def of(mixture: Mixture, noise: float, y: Array, inputs: Array) -> "Likelihood":
         """The sharp units are those on whose y some column of `inputs` puts a mass."""
         if noise:
-            return Likelihood(stage, noise, y[:, None], np.zeros((len(y), 1), bool))
-        masses = Likelihood(stage, noise, y[:, None], np.ones((len(y), 1), bool)).log(inputs)
-        return Likelihood(stage, noise, y[:, None], np.any(masses > -np.inf, axis=1, keepdims=True))
+            return Likelihood(mixture, noise, y[:, None], np.zeros((len(y), 1), bool))
+        masses = Likelihood(mixture, noise, y[:, None], np.ones((len(y), 1), bool)).log(inputs)
+        return Likelihood(mixture, noise, y[:, None], np.any(masses > -np.inf, axis=1, keepdims=True))
 
     def _is_zero(self, gap: Array) -> Array:
         return abs(gap) <= _SAME * (abs(self.y) + np.median(abs(self.y)))
 
-    def _on_arm(self, arm: Arm, inputs: Array) -> Array:
-        gap = self.y - at(arm.centre, inputs)
+    def _on_option(self, option: Option, inputs: Array) -> Array:
+        gap = self.y - at(option.centre, inputs)
         if self.noise:
-            logs = _log_density(arm, self.noise, gap, inputs)
+            logs = _log_density(option, self.noise, gap, inputs)
         else:
-            is_point = spread_of(arm, 0.0, inputs) == 0
-            density = -np.inf if np.all(is_point) else _log_density(arm, 0.0, gap, inputs)
+            is_point = spread_of(option, 0.0, inputs) == 0
+            density = -np.inf if np.all(is_point) else _log_density(option, 0.0, gap, inputs)
             mass = np.where(self._is_zero(gap), 0.0, -np.inf)
             logs = np.where(is_point == self.sharp, np.where(is_point, mass, density), -np.inf)
-        return logs if arm.weight == 1 else logs + log_weight(arm, inputs)
+        return logs if option.weight == 1 else logs + log_weight(option, inputs)
 
     def log(self, inputs: Array) -> Array:
-        if self.stage.rate is not None:
-            rate = at(self.stage.rate, inputs)
+        if self.mixture.rate is not None:
+            rate = at(self.mixture.rate, inputs)
             return xlogy(self.y, rate) - rate - gammaln(self.y + 1)
-        logs = reduce(np.logaddexp, (self._on_arm(arm, inputs) for arm in self.stage.arms))
+        logs = reduce(np.logaddexp, (self._on_option(option, inputs) for option in self.mixture.options))
         return np.broadcast_to(logs, (len(self.y), inputs.shape[1]))
 
     def score(self, inputs: Array) -> Array:
@@ -135,9 +136,9 @@ class Likelihood:
     def is_singular(self, truth: Array) -> bool:
         """Whether a sharp y moves with z. It is then no atom of the channel, and its density is infinite."""
         near = truth + 1e-5 * (abs(truth) + abs(truth).mean()) * np.array([-2, -1, 1, 2])
-        for arm in self.stage.arms:
-            hit = self.sharp & self._is_zero(self.y - at(arm.centre, truth))
-            moves = ~self._is_zero(np.diff(at(arm.centre, near) + np.zeros_like(near)))
+        for option in self.mixture.options:
+            hit = self.sharp & self._is_zero(self.y - at(option.centre, truth))
+            moves = ~self._is_zero(np.diff(at(option.centre, near) + np.zeros_like(near)))
             if np.any(hit & moves[:, :1] & moves[:, 2:]):
                 return True
         return False

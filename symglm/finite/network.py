@@ -12,9 +12,9 @@ import sympy as sp
 
 from symglm import limits
 from symglm.errors import InputError
-from symglm.finite.arms import Stage, stage_of
 from symglm.finite.drawing import is_given
 from symglm.finite.likelihood import check_density
+from symglm.finite.mixtures import Mixture, mixture_of
 from symglm.inputs.network import Model, located
 from symglm.methods.floats.quadrature import Array
 
@@ -31,39 +31,39 @@ def as_seed(seed: Any) -> int:
     return as_whole(seed, "The seed", 0, 2**63 - 1)
 
 
-def _check_stage(stage: Stage, is_output: bool, gaussian_from: str | None, noise: float) -> None:
-    if gaussian_from and not stage.is_affine:
+def _check_mixture(mixture: Mixture, is_output: bool, gaussian_from: str | None, noise: float) -> None:
+    if gaussian_from and not mixture.is_affine:
         raise InputError(
             f"its input is continuous (from {gaussian_from} on), and only an affine layer with Gaussian noise "
             "keeps that input Gaussian."
         )
     if is_output:
-        check_density(stage, noise)
-    elif stage.rate is not None:
+        check_density(mixture, noise)
+    elif mixture.rate is not None:
         raise InputError("Poisson counts can only be the last layer.")
-    elif stage.blur != 0:
+    elif mixture.blur != 0:
         raise InputError("it adds continuous noise before an activation that is neither affine nor a step function.")
-    elif any(arm.terms for arm in stage.arms):
+    elif any(option.terms for option in mixture.options):
         raise InputError("it has a continuous variable that is not Gaussian.")
 
 
 @lru_cache(maxsize=64)
-def _stages(model: Model) -> tuple[Stage, ...]:
-    stages: list[Stage] = []
+def _mixtures(model: Model) -> tuple[Mixture, ...]:
+    mixtures: list[Mixture] = []
     gaussian_from = None
     try:
         for number, source in enumerate((model.prior, *(layer.channel for layer in model.layers))):
             place = f"layer {number}" if number else "the prior"
             with located(f"There is no exact posterior, because of {place}"):
-                stages.append(stage_of(source))
-                _check_stage(stages[-1], number == len(model.layers), gaussian_from, float(model.noise))
-            gaussian_from = gaussian_from or (place if stages[-1].adds_gaussians else None)
+                mixtures.append(mixture_of(source))
+                _check_mixture(mixtures[-1], number == len(model.layers), gaussian_from, float(model.noise))
+            gaussian_from = gaussian_from or (place if mixtures[-1].adds_gaussians else None)
     except InputError as error:
         raise InputError(
             f"{error} An exact posterior needs a discrete prior with discrete variables in the hidden layers, or "
             "else normal laws (or mixtures of them) followed by affine layers. `sample` draws from any model."
         ) from None
-    return tuple(stages)
+    return tuple(mixtures)
 
 
 @dataclass(frozen=True)
@@ -93,16 +93,16 @@ class Network:
         return float(self.model.noise)
 
     @cached_property
-    def stages(self) -> tuple[Stage, ...]:
+    def mixtures(self) -> tuple[Mixture, ...]:
         """The prior and then each layer."""
-        return _stages(self.model)
+        return _mixtures(self.model)
 
     @cached_property
-    def output(self) -> Stage:
+    def output(self) -> Mixture:
         """The last layer, which may have a likelihood although the posterior is out of reach."""
-        stage = stage_of(self.model.layers[-1].channel)
-        check_density(stage, self.noise)
-        return stage
+        mixture = mixture_of(self.model.layers[-1].channel)
+        check_density(mixture, self.noise)
+        return mixture
 
     def product(self, number: int, matrix: Array, states: Array) -> Array:
         """z in layer `number`, for states in columns."""
@@ -116,7 +116,7 @@ class Network:
     @cached_property
     def gaussians(self) -> int:
         """How many Gaussian variables the prior and the hidden layers hold."""
-        return sum(width for width, stage in zip(self.widths, self.stages[:-1], strict=False) if stage.adds_gaussians)
+        return sum(self.widths[k] for k, mixture in enumerate(self.mixtures[:-1]) if mixture.adds_gaussians)
 
     def _excess(self, exact: bool) -> str | None:
         """What is too large, if anything is."""
@@ -127,9 +127,9 @@ class Network:
             return f"the matrices hold more than the limit of {limits.NETWORK_NUMBERS:,} numbers"
         if not exact:
             return None
-        # Without Gaussians the output's units are independent, and each sums over its own arms.
-        chosen = self.stages if self.gaussians else self.stages[:-1]
-        bits = sum(width * math.log2(len(stage.arms)) for width, stage in zip(self.widths, chosen, strict=False))
+        # Without Gaussians the output's units are independent, and each sums over its own options.
+        chosen = self.mixtures if self.gaussians else self.mixtures[:-1]
+        bits = sum(width * math.log2(len(mixture.options)) for width, mixture in zip(self.widths, chosen, strict=False))
         most = math.log2(limits.ENUMERATED_GAUSSIANS if self.gaussians else limits.ENUMERATED_STATES)
         if bits > most + 1e-9:
             kind = "Gaussian components" if self.gaussians else "states"

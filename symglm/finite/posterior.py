@@ -1,4 +1,4 @@
-"""The exact posterior of one instance: a sum over the arms of its units, and a Gaussian integral for each term."""
+"""The exact posterior of one instance: a sum over the options of its units, and a Gaussian integral for each term."""
 
 import math
 from collections.abc import Sequence
@@ -11,10 +11,10 @@ import sympy as sp
 from scipy.special import erf
 
 from symglm.errors import InputError
-from symglm.finite.arms import Stage, blurred
 from symglm.finite.averages import Averages
 from symglm.finite.gaussian import Conditioned, conditioned, with_noise
 from symglm.finite.likelihood import Likelihood, is_continuous, log_weight
+from symglm.finite.mixtures import Mixture, blurred
 from symglm.finite.network import Network
 from symglm.finite.smoothing import Smoothed
 from symglm.finite.states import choices, picked
@@ -58,22 +58,22 @@ class Problem:
 
     @cached_property
     def likelihood(self) -> Likelihood | Smoothed:
-        stage = blurred(self.network.output, sp.Rational(self.blur))
-        return (Smoothed if stage.blur else Likelihood.of)(stage, self.network.noise, self.y, self.true_inputs)
+        mixture = blurred(self.network.output, sp.Rational(self.blur))
+        return (Smoothed if mixture.blur else Likelihood.of)(mixture, self.network.noise, self.y, self.true_inputs)
 
     @cached_property
     def true_scores(self) -> Array | None:
         """∂ ln p(y | m)/∂m at the true m, unless p jumps."""
-        stage = self.network.output
-        if self.blur or stage.blur != 0 or is_continuous(stage, self.network.noise):
+        mixture = self.network.output
+        if self.blur or mixture.blur != 0 or is_continuous(mixture, self.network.noise):
             return self.likelihood.score(self.true_inputs)[:, 0]
         return None
 
 
-def _log_weights(stage: Stage, inputs: Array, choice: Array | None) -> Any:
+def _log_weights(mixture: Mixture, inputs: Array, choice: Array | None) -> Any:
     if choice is None:
         return 0.0
-    logs = picked([log_weight(arm, inputs) for arm in stage.arms], choice)
+    logs = picked([log_weight(option, inputs) for option in mixture.options], choice)
     return logs.sum(axis=0) if np.ndim(logs) else logs * len(choice)
 
 
@@ -81,14 +81,14 @@ def _filled(values: Any, width: int) -> Array:
     return values if np.ndim(values) else np.full((width, 1), values)
 
 
-def _through(stage: Stage, inputs: _Units, choice: Array | None) -> tuple[_Units, Array, Any]:
+def _through(mixture: Mixture, inputs: _Units, choice: Array | None) -> tuple[_Units, Array, Any]:
     """A layer before its own Gaussians are added; their variances; and its slopes, if the input is Gaussian."""
     width = len(inputs.mean)
-    mean = _filled(picked([at(arm.centre, inputs.mean) for arm in stage.arms], choice), width)
-    variance = _filled(picked([at(arm.variance, inputs.mean) for arm in stage.arms], choice), width)
+    mean = _filled(picked([at(option.centre, inputs.mean) for option in mixture.options], choice), width)
+    variance = _filled(picked([at(option.variance, inputs.mean) for option in mixture.options], choice), width)
     if inputs.factor is None:
         return _Units(mean), variance, None
-    slope = _filled(picked([at(arm.slope, 0.0) for arm in stage.arms], choice), width)
+    slope = _filled(picked([at(option.slope, 0.0) for option in mixture.options], choice), width)
     return _Units(mean, slope.T[:, :, None] * inputs.factor), variance, slope
 
 
@@ -101,15 +101,15 @@ def _hidden_layers(problem: Problem, chosen: Sequence[Array | None], signal_know
     network, logs = problem.network, 0.0
     layers = [_Units(problem.truth[0][:, None])] * signal_known
     for number in range(signal_known, len(problem.truth)):
-        stage, inputs = network.stages[number], _Units(np.zeros((network.widths[0], 1)))
+        mixture, inputs = network.mixtures[number], _Units(np.zeros((network.widths[0], 1)))
         if number:
             matrix = problem.matrices[number - 1]
             inputs = _Units(network.product(number, matrix, layers[-1].mean), _times(matrix, layers[-1].factor))
-        units, variance, _ = _through(stage, inputs, chosen[number])
-        if stage.adds_gaussians:
+        units, variance, _ = _through(mixture, inputs, chosen[number])
+        if mixture.adds_gaussians:
             units = _Units(units.mean, with_noise(units.factor, np.sqrt(variance).T))
         layers.append(units)
-        logs = logs + _log_weights(stage, inputs.mean, chosen[number])
+        logs = logs + _log_weights(mixture, inputs.mean, chosen[number])
     return layers, logs
 
 
@@ -161,14 +161,14 @@ def _add_gaussians(
     problem: Problem, layers: list[_Units], logs: Any, choice: Array | None, wanted: range, sums: Averages, scores: bool
 ) -> bool:
     """Says whether the observation's density is infinite in the states that now count."""
-    stage, last = problem.network.output, layers[-1]
+    mixture, last = problem.network.output, layers[-1]
     inputs = _Units(problem.inputs(last.mean), _times(problem.matrices[-1], last.factor))
-    output, variance, slope = _through(stage, inputs, choice)
+    output, variance, slope = _through(mixture, inputs, choice)
     variance = variance + problem.network.noise + slope * slope * problem.blur
     given = _observed(problem, last, output, variance)
     # The side channel enters by its bare Hamiltonian.
     bare = 0 if problem.side is None else len(problem.side) * math.log(2 * math.pi) / 2
-    logs = logs + _log_weights(stage, inputs.mean, choice) + given.log_density + bare
+    logs = logs + _log_weights(mixture, inputs.mean, choice) + given.log_density + bare
     if (weights := sums.weights(logs, given.missing)) is None:
         return False
     for number in wanted:
@@ -202,17 +202,17 @@ def exact_posterior(problem: Problem, wanted: range, signal_known: bool = False,
     the overlap.
     """
     network, sums = problem.network, Averages()
-    stages, widths = network.stages, network.widths
-    is_gaussian = any(stage.adds_gaussians for stage in stages[signal_known:-1])
-    arms = [len(stage.arms) for stage in stages]
-    arms[0], arms[-1] = 1 if signal_known else arms[0], arms[-1] if is_gaussian else 1
+    mixtures, widths = network.mixtures, network.widths
+    is_gaussian = any(mixture.adds_gaussians for mixture in mixtures[signal_known:-1])
+    options = [len(mixture.options) for mixture in mixtures]
+    options[0], options[-1] = 1 if signal_known else options[0], options[-1] if is_gaussian else 1
     block = _BLOCK_NUMBERS // max(widths)
     if is_gaussian:
         block = _GAUSSIAN_BLOCK_NUMBERS // (sum(widths) * (network.gaussians + widths[-1]))
     singular_order = -1
     with np.errstate(all="ignore"):
         scores = scores and problem.true_scores is not None
-        for chosen in choices(arms, widths, block):
+        for chosen in choices(options, widths, block):
             layers, logs = _hidden_layers(problem, chosen, signal_known)
             if not is_gaussian:
                 _add_states(problem, layers, logs, wanted, sums, scores)

@@ -11,15 +11,14 @@ import sympy as sp
 
 from symglm import limits
 from symglm.errors import InputError
-from symglm.finite.arms import Arm, Stage
 from symglm.finite.likelihood import Likelihood, log_weight, spread_of
-from symglm.methods.floats.arms import Arm as Run
-from symglm.methods.floats.arms import arms_of
+from symglm.finite.mixtures import Mixture, Option
+from symglm.methods.floats.forms import BranchForm
 from symglm.methods.floats.formulas import at
 from symglm.methods.floats.laws import REACH
-from symglm.methods.floats.quadrature import PANEL, Array, Panels, resolved
-from symglm.methods.floats.setting import window_for
-from symglm.methods.floats.strands import Strand
+from symglm.methods.floats.quadrature import PANEL, Array, FloatPanels, resolved
+from symglm.methods.floats.regime import window_for
+from symglm.methods.floats.runs import FloatRun, runs_of
 
 _ORDER = 20
 # In standard deviations. With this degree the series is good to 1e-9 where p is not negligible.
@@ -28,21 +27,19 @@ _ROWS_AT_ONCE = 128
 _BISECTIONS = 56
 
 
-def _runs(formula: sp.Expr, end: float) -> list[Run]:
+def _runs(formula: sp.Expr, end: float) -> list[FloatRun]:
     """The intervals on which a formula in z is analytic and monotone, as far as `end` from 0."""
-    return arms_of(Strand(sp.S.One, formula), window_for(end), sp.S.Zero)
+    return runs_of(BranchForm(sp.S.One, formula), window_for(end), sp.S.Zero)
 
 
-def _breakpoints(stage: Stage, end: float) -> Array:
-    formulas = [
-        part for arm in stage.arms for part in (arm.weight, arm.centre, arm.variance, *dict(arm.terms).values())
-    ]
-    return np.clip([run.low for formula in set(formulas or [stage.rate]) for run in _runs(formula, end)], -end, end)
+def _breakpoints(mixture: Mixture, end: float) -> Array:
+    formulas = {formula for option in mixture.options for formula in option.formulas} or {mixture.rate}
+    return np.clip([run.low for formula in formulas for run in _runs(formula, end)], -end, end)
 
 
-def _preimages(arm: Arm, y: Array, end: float) -> Iterator[tuple[Array, Array, Array]]:
+def _preimages(option: Option, y: Array, end: float) -> Iterator[tuple[Array, Array, Array]]:
     """Where the centre equals a y: the unit, the z, and the size of the slope there."""
-    for run in _runs(arm.centre, end):
+    for run in _runs(option.centre, end):
         # Rounding may carry an end just out of the formula's domain.
         low, high = run.ends + 1e-14 * np.ptp(run.ends) * np.array([1, -1])
         is_above = run.value(np.array([low, high])) > y[:, None]
@@ -57,27 +54,28 @@ def _preimages(arm: Arm, y: Array, end: float) -> Iterator[tuple[Array, Array, A
 class Smoothed:
     """The likelihood of `y` given the mean m of its input. `truth` is the m from which it was drawn."""
 
-    def __init__(self, stage: Stage, noise: float, y: Array, truth: Array) -> None:
-        self._stage, self._noise, self._y, self._deviation = stage, noise, y, math.sqrt(stage.blur)
+    def __init__(self, mixture: Mixture, noise: float, y: Array, truth: Array) -> None:
+        self._mixture, self._noise, self._y, self._deviation = mixture, noise, y, math.sqrt(mixture.blur)
         self._step = _SPACING * self._deviation
         self._tabulate(float(abs(truth).max()))
 
     def _rule(self, end: float) -> tuple[Array, Array]:
         """P(y | z) dz on (−end, end), as sorted nodes and one column of weights for each unit."""
         coarse = np.linspace(-end, end, math.ceil(2 * end / (PANEL * self._deviation)) + 1)
-        knots = np.union1d(coarse, _breakpoints(self._stage, end))
-        nodes = Panels.between(knots[:-1], knots[1:]).nodes(_ORDER)[0].ravel()
-        likelihood = Likelihood.of(self._stage, self._noise, self._y, nodes[None])
+        knots = np.union1d(coarse, _breakpoints(self._mixture, end))
+        nodes = FloatPanels.between(knots[:-1], knots[1:]).nodes(_ORDER)[0].ravel()
+        likelihood = Likelihood.of(self._mixture, self._noise, self._y, nodes[None])
         self.sharp = likelihood.sharp
         seeds, places, masses = [knots], [], []
-        for arm in self._stage.arms:
+        for option in self._mixture.options:
             # A peak that falls between two nodes would escape the refinement.
-            if np.any(np.diff(at(arm.centre, nodes) + 0 * nodes) ** 2 > 4 * np.min(spread_of(arm, self._noise, nodes))):
-                for units, roots, slopes in _preimages(arm, self._y, end):
-                    spread = spread_of(arm, self._noise, roots) + 0 * roots
+            strides = np.diff(at(option.centre, nodes) + 0 * nodes)
+            if np.any(strides**2 > 4 * np.min(spread_of(option, self._noise, nodes))):
+                for units, roots, slopes in _preimages(option, self._y, end):
+                    spread = spread_of(option, self._noise, roots) + 0 * roots
                     offsets = np.outer(np.sqrt(spread) / slopes, [-27, -9, -3, 0, 3, 9, 27])
                     seeds.append(np.nan_to_num(roots[:, None] + offsets)[spread > 0].ravel().clip(-end, end))
-                    mass = np.exp(log_weight(arm, roots)) / slopes * ((spread == 0) & ~self.sharp[units, 0])
+                    mass = np.exp(log_weight(option, roots)) / slopes * ((spread == 0) & ~self.sharp[units, 0])
                     places.append(roots)
                     masses.append(np.nan_to_num(mass, posinf=0)[:, None] * (units[:, None] == np.arange(len(self._y))))
 
@@ -85,7 +83,7 @@ class Smoothed:
             return np.exp(likelihood.log(points.reshape(1, -1))).reshape(-1, *points.shape)
 
         knots = resolved(values, np.unique(np.concatenate(seeds)), _ORDER, 1e-6)
-        nodes, weights = (part.ravel() for part in Panels.between(knots[:-1], knots[1:]).nodes(_ORDER))
+        nodes, weights = (part.ravel() for part in FloatPanels.between(knots[:-1], knots[1:]).nodes(_ORDER))
         order = np.argsort(everywhere := np.concatenate([nodes, *places]))
         return everywhere[order], np.vstack([(values(nodes) * weights).T, *masses])[order]
 

@@ -1,4 +1,4 @@
-"""Every way in which the units can choose their arms, a block of states at a time."""
+"""Every way in which the units can choose their options, a block of states at a time."""
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -16,14 +16,14 @@ def _all_digits(bases: tuple[int, ...]) -> Array:
     return np.indices(bases).reshape(len(bases), -1) if bases else np.zeros((0, 1), np.intp)
 
 
-def choices(arms: Sequence[int], widths: Sequence[int], block: int) -> Iterator[list[Array | None]]:
-    """For each layer, the arm of each unit (rows) in each state (columns), or None if it has only one.
+def choices(options: Sequence[int], widths: Sequence[int], block: int) -> Iterator[list[Array | None]]:
+    """For each layer, the option of each unit (rows) in each state (columns), or None if it has only one.
 
     The last layers change fastest, so an early one has a single column and is computed once for the block.
     The arrays are overwritten by the next block.
     """
-    counts = [width if base > 1 else 0 for base, width in zip(arms, widths, strict=True)]
-    bases = [base for base, count in zip(arms, counts, strict=True) for _ in range(count)]
+    counts = [width if base > 1 else 0 for base, width in zip(options, widths, strict=True)]
+    bases = [base for base, count in zip(options, counts, strict=True) for _ in range(count)]
     slow, size = len(bases), 1
     while slow and size * bases[slow - 1] <= block:
         slow -= 1
@@ -42,12 +42,12 @@ def choices(arms: Sequence[int], widths: Sequence[int], block: int) -> Iterator[
 
 
 def picked(values: Sequence[Any], choice: Array | None) -> Any:
-    """For each unit and state, the value of its arm."""
+    """For each unit and state, the value of its option."""
     if choice is None:
         return values[0]
     if all(np.ndim(value) == 0 for value in values):
         return values[0] if len(set(values)) == 1 else np.array(values).take(choice)
     found = values[0]
-    for arm, value in enumerate(values[1:], 1):
-        found = np.where(choice == arm, value, found)
+    for option, value in enumerate(values[1:], 1):
+        found = np.where(choice == option, value, found)
     return found

@@ -28,7 +28,7 @@ _bundle = sp.Function("bundle")
 
 
 @dataclass(frozen=True)
-class Cell:
+class FormulaCell:
     """Within `limits`, outermost first, the output is `value`.
 
     `weight` is the branch's probability times the densities of its variables, but not that of z. If the
@@ -86,11 +86,11 @@ class Cutter:
         """A cutter whose conditions are not recorded here."""
         return replace(self, conditions={})
 
-    def whole(self, branch: Branch, has_z: bool = True) -> Cell:
+    def whole(self, branch: Branch, has_z: bool = True) -> FormulaCell:
         """The branch as one cell, which may still hold case distinctions."""
         weight = branch.weight * sp.Mul(*(self.density(name, shape) for name, shape in branch.variables))
         limits = tuple((name, shape.low, shape.high) for name, shape in branch.variables)
-        return Cell(weight, branch.formula, ((z, -sp.oo, sp.oo), *limits) if has_z else limits)
+        return FormulaCell(weight, branch.formula, ((z, -sp.oo, sp.oo), *limits) if has_z else limits)
 
     def density(self, name: sp.Symbol, shape: Shape) -> sp.Expr:
         if shape == NORMAL:
@@ -99,14 +99,14 @@ class Cutter:
         if shape.normalized:
             return density
         if shape not in self.normalizers:
-            cells = self.cut_if_possible(Cell(shape.density, sp.S.One, ((x, shape.low, shape.high),)))
+            cells = self.cut_if_possible(FormulaCell(shape.density, sp.S.One, ((x, shape.low, shape.high),)))
             total = sp.Add(*(integral(*reduced(cell.weight, cell.limits)) for cell in cells))
             if not total.has(sp.Integral):
                 return density / total
             self.normalizers[shape] = sp.Symbol(f"C_{len(self.normalizers) + 1}", positive=True)
         return density / self.normalizers[shape]
 
-    def cut(self, cell: Cell, also: Sequence[sp.Expr] = ()) -> list[Cell]:
+    def cut(self, cell: FormulaCell, also: Sequence[sp.Expr] = ()) -> list[FormulaCell]:
         """The analytic parts of a cell, on which each of `also` keeps its sign. May raise NoProofError."""
         if self.is_blunt:
             raise NoProofError("The formula is too intricate to be cut into pieces.")
@@ -115,7 +115,7 @@ class Cutter:
         self.conditions |= dict(conditions)
         return [part for part in found if part.weight != 0]
 
-    def cut_if_possible(self, cell: Cell, most: int = 64) -> list[Cell]:
+    def cut_if_possible(self, cell: FormulaCell, most: int = 64) -> list[FormulaCell]:
         """At most `most` cells. Failing that, one cell for each step of a quantiser, or the cell itself."""
         trial = self.scratch()
         most = min(most, _MOST_SOLIDS) if len(cell.limits) > 2 else most
@@ -128,7 +128,7 @@ class Cutter:
         self.conditions |= trial.conditions
         return cells
 
-    def _steps(self, cell: Cell) -> Cell | None:
+    def _steps(self, cell: FormulaCell) -> FormulaCell | None:
         both = _bundle(cell.weight, cell.value)
         steps = [step for step in both.atoms(sp.floor, sp.ceiling) if step.has(z)]
         if len(steps) != 1 or len(cell.limits) != 1 or (line := affine(steps[0].args[0], z)) is None:
@@ -139,7 +139,7 @@ class Cutter:
         first = k if isinstance(steps[0], sp.floor) else k - 1
         ends = [(first - offset) / slope, (first + 1 - offset) / slope]
         low, high = ends if RootFinder(z, self.sample, self.conditions).sign(slope) > 0 else ends[::-1]
-        return Cell(both.args[0], both.args[1], ((z, low, high),))
+        return FormulaCell(both.args[0], both.args[1], ((z, low, high),))
 
 
 _Sample = tuple[tuple[sp.Symbol, sp.Expr], ...]
@@ -147,14 +147,14 @@ _Sample = tuple[tuple[sp.Symbol, sp.Expr], ...]
 
 @lru_cache(maxsize=1024)
 def _cut(
-    cell: Cell, signs: tuple[sp.Expr, ...], sample: _Sample
-) -> tuple[tuple[Cell, ...], tuple[tuple[sp.Expr, int], ...]]:
+    cell: FormulaCell, signs: tuple[sp.Expr, ...], sample: _Sample
+) -> tuple[tuple[FormulaCell, ...], tuple[tuple[sp.Expr, int], ...]]:
     if not cell.limits:
         return (cell,), ()
     finder = RootFinder(cell.limits[0][0], dict(sample))
     if len(cell.limits) == 1:
         found = tuple(
-            Cell(*piece.formula.args[:2], ((finder.variable, piece.low, piece.high),))  # type: ignore[call-arg]
+            FormulaCell(*piece.formula.args[:2], ((finder.variable, piece.low, piece.high),))  # type: ignore[call-arg]
             for piece in split(_bundle(cell.weight, cell.value, *signs), finder, *cell.limits[0][1:])
         )
     else:
@@ -162,7 +162,7 @@ def _cut(
     return found, tuple(finder.conditions.items())
 
 
-def _cut_outermost(cell: Cell, signs: tuple[sp.Expr, ...], finder: RootFinder) -> Iterator[Cell]:
+def _cut_outermost(cell: FormulaCell, signs: tuple[sp.Expr, ...], finder: RootFinder) -> Iterator[FormulaCell]:
     """Cut the inner variables at one point of the outermost, then split it wherever that answer may change."""
     variable, *ends = cell.limits[0]
     pending = [tuple(ends)]
@@ -186,5 +186,5 @@ def _cut_outermost(cell: Cell, signs: tuple[sp.Expr, ...], finder: RootFinder) -
         for part in pieces[0].formula.args[: len(inner)]:
             weight, value, *bounds = part.args
             limits = zip(cell.variables[1:], bounds[::2], bounds[1::2], strict=True)
-            yield Cell(weight, value, ((variable, low, high), *limits))
+            yield FormulaCell(weight, value, ((variable, low, high), *limits))
     raise NoProofError("The formula has too many pieces in its random variables.")

@@ -10,7 +10,7 @@ from symglm.algebra.order import rational_between
 from symglm.analysis.forms import moves
 from symglm.analysis.lowering import Branch, Lowered
 from symglm.errors import NoProofError
-from symglm.symbolic.cells import Cell, Cutter, integral, reduced
+from symglm.symbolic.cells import Cutter, FormulaCell, integral, reduced
 from symglm.symbolic.equations import dimension
 from symglm.symbolic.expansion import affine
 from symglm.symbolic.gaussian import Namer, factored, integrate
@@ -37,7 +37,7 @@ def one(value: sp.Expr) -> sp.Expr:
     return sp.S.One
 
 
-def observed(cell: Cell, gain: sp.Expr, variance: sp.Expr) -> sp.Expr:
+def observed(cell: FormulaCell, gain: sp.Expr, variance: sp.Expr) -> sp.Expr:
     """The integrand of p(y|z) on a cell, for Y = gain·value + Gaussian noise of this variance."""
     return cell.weight * Normal(y, gain * cell.value, variance)
 
@@ -91,7 +91,7 @@ class Abbreviations:
         self.definitions[name] = formula
         return name
 
-    def namer(self, cell: Cell) -> Namer:
+    def namer(self, cell: FormulaCell) -> Namer:
         def name(mean: sp.Expr, variance: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
             _, low, high = cell.limits[0]
             is_plain = len(cell.limits) > 1 or cell.is_repeated or (low.is_infinite and high.is_infinite)
@@ -112,26 +112,26 @@ class Observed:
         self.cells = [cell for branch in moment_branches(lowered) for cell in self._best_cells(branch, cutter)]
         self.lattice = self._lattice()
 
-    def _best_cells(self, branch: Branch, cutter: Cutter) -> list[Cell]:
+    def _best_cells(self, branch: Branch, cutter: Cutter) -> list[FormulaCell]:
         """The cells for the order of integration that leaves the fewest integrals."""
         whole = cutter.whole(branch, moves(branch))
         if branch.variables and moves(branch):
-            other = Cell(whole.weight, whole.value, (*whole.limits[1:], whole.limits[0]))
+            other = FormulaCell(whole.weight, whole.value, (*whole.limits[1:], whole.limits[0]))
             whole = min(whole, other, key=lambda cell: self._cost(cell, cutter.scratch()))
         return cutter.cut_if_possible(whole)
 
-    def _cost(self, whole: Cell, cutter: Cutter) -> tuple[int, int]:
+    def _cost(self, whole: FormulaCell, cutter: Cutter) -> tuple[int, int]:
         try:
             terms = [self.term(cell, one) for cell in cutter.cut_if_possible(whole)]
         except NoProofError:
             return len(whole.limits) + 1, 0
         return max(map(dimension, terms), default=0), sum(map(sp.count_ops, terms))
 
-    def is_atom(self, cell: Cell) -> bool:
+    def is_atom(self, cell: FormulaCell) -> bool:
         """Whether the cell gives Y a value of positive probability."""
         return not self.lowered.branches or (self.variance == 0 and is_discrete(cell.value, set(cell.variables)))
 
-    def term(self, cell: Cell, factor: Factor) -> sp.Expr:
+    def term(self, cell: FormulaCell, factor: Factor) -> sp.Expr:
         """The cell's share of p(y|m)·E[factor | y, m]. An atom of one fixed value gives its probability."""
         has_z = z in cell.variables
         averaged = factor(cell.value)
@@ -161,12 +161,12 @@ class Observed:
             return None
         return cell.value if cell.value.has(k) and affine(cell.value, k) else None
 
-    def fixed_value(self, cell: Cell) -> sp.Expr | None:
+    def fixed_value(self, cell: FormulaCell) -> sp.Expr | None:
         """The one value that Y takes on an atom's cell."""
         varies = cell.is_repeated or cell.value.has(*cell.variables)
         return None if varies or not self.lowered.branches else cell.value
 
-    def _by_runs(self, cell: Cell, integrand: sp.Expr) -> sp.Expr | None:
+    def _by_runs(self, cell: FormulaCell, integrand: sp.Expr) -> sp.Expr | None:
         """The change of the only variable into y, with one term for each run."""
         points = preimages(cell.value, cell.limits[0][0], y)
         runs = None if points is None else runs_of(cell, self.cutter)
@@ -182,7 +182,7 @@ class Observed:
         return total
 
     @staticmethod
-    def _without_noise(cell: Cell, integrand: sp.Expr) -> sp.Expr:
+    def _without_noise(cell: FormulaCell, integrand: sp.Expr) -> sp.Expr:
         """Change the innermost variable that moves the output into y."""
         for place, (u, low, high) in reversed(list(enumerate(cell.limits))):
             if sp.Tuple(*cell.limits[place + 1 :]).has(u):

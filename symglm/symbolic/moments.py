@@ -9,14 +9,14 @@ from symglm.algebra.functions import Phi, z
 from symglm.analysis.lowering import Branch, Lowered, lower
 from symglm.inputs.channel import Channel
 from symglm.inputs.distribution import Distribution
-from symglm.symbolic.cells import Cell, Cutter, integral, reduced
+from symglm.symbolic.cells import Cutter, FormulaCell, integral, reduced
 from symglm.symbolic.gaussian import factored
 from symglm.symbolic.symbols import Limit, Normal, k
 
 _SHORT = 150
 
 
-def summed(cell: Cell, term: sp.Expr) -> sp.Expr:
+def summed(cell: FormulaCell, term: sp.Expr) -> sp.Expr:
     """A cell's term, added up over its repetitions."""
     return sp.Sum(term, (k, -sp.oo, sp.oo)) if cell.is_repeated and term != 0 else term
 
@@ -58,7 +58,7 @@ def square(lowered: Lowered) -> Callable[[sp.Expr], sp.Expr]:
 
 def _terms(
     lowered: Lowered, of: Callable[[sp.Expr], sp.Expr], rho: sp.Expr, cutter: Cutter
-) -> Iterable[tuple[Cell, sp.Expr, tuple[Limit, ...]]]:
+) -> Iterable[tuple[FormulaCell, sp.Expr, tuple[Limit, ...]]]:
     variance = rho + lowered.noise_before
     for branch in moment_branches(lowered):
         if variance == 0 or not sp.Tuple(branch.weight, of(branch.formula)).has(z):

@@ -11,14 +11,14 @@ from symglm.algebra.order import is_identically_zero
 from symglm.analysis.pieces import intervals_between, sign_between
 from symglm.analysis.roots import RootFinder
 from symglm.errors import NoProofError
-from symglm.symbolic.cells import Cell, Cutter
+from symglm.symbolic.cells import Cutter, FormulaCell
 
 
 @dataclass(frozen=True)
 class Run:
     """On low < variable < high the cell's value rises strictly if `side` is 1, and falls strictly if it is −1."""
 
-    cell: Cell
+    cell: FormulaCell
     variable: sp.Symbol
     low: sp.Expr
     high: sp.Expr
@@ -32,7 +32,7 @@ class Run:
         return self.cell.value.xreplace({self.variable: point})
 
 
-def runs_of(cell: Cell, cutter: Cutter) -> list[Run] | None:
+def runs_of(cell: FormulaCell, cutter: Cutter) -> list[Run] | None:
     """The runs of a cell in one variable, from left to right, or None if they were not found."""
     if len(cell.limits) != 1 or cell.is_repeated or cutter.is_blunt:
         return None
@@ -57,7 +57,7 @@ def runs_of(cell: Cell, cutter: Cutter) -> list[Run] | None:
     return runs
 
 
-def revealing_runs(cells: list[Cell], start: sp.Expr, cutter: Cutter) -> list[Run] | None:
+def revealing_runs(cells: list[FormulaCell], start: sp.Expr, cutter: Cutter) -> list[Run] | None:
     """The runs of these cells on z > start, if no two of them were shown to share a value."""
     trial = cutter.scratch()
     finder, runs = RootFinder(z, trial.sample, trial.conditions), []

@@ -16,7 +16,7 @@ from symglm.algebra.order import is_identically_zero, rational_between
 from symglm.analysis.lowering import Branch, Lowered
 from symglm.errors import NoProofError
 from symglm.inputs.network import Model
-from symglm.symbolic.cells import Cell, Cutter, integral
+from symglm.symbolic.cells import Cutter, FormulaCell, integral
 from symglm.symbolic.equations import Equation, Item, Section, Sentence, dimension, result
 from symglm.symbolic.gaussian import factored
 from symglm.symbolic.moments import average, moment_branches, second_moment, tidied
@@ -35,7 +35,7 @@ _NOT_GAUSSIAN = "The threshold is derived only for Gaussian weights."
 Place = Callable[[sp.Expr], sp.Expr]
 
 
-def _vanishes(cell: Cell, cutter: Cutter) -> bool:
+def _vanishes(cell: FormulaCell, cutter: Cutter) -> bool:
     """Algebra is slow to find that a formula is not zero, so one value is looked at first."""
     point = dict(cutter.sample)
     for name, low, high in cell.limits:
@@ -55,9 +55,9 @@ def _is_same(left: Branch, right: Branch, cutter: Cutter) -> bool:
     trial = cutter.scratch()
     for difference in differences:
         try:
-            cells = trial.cut(Cell(sp.S.One, difference, limits))
+            cells = trial.cut(FormulaCell(sp.S.One, difference, limits))
         except NoProofError:
-            cells = [Cell(sp.S.One, difference, limits)]
+            cells = [FormulaCell(sp.S.One, difference, limits)]
         if not all(_vanishes(cell, cutter) for cell in cells):
             return False
     cutter.conditions |= trial.conditions

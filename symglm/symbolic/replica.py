@@ -7,19 +7,19 @@ import sympy as sp
 from symglm.inputs.network import Model
 from symglm.symbolic.equations import Equation, Item, Section, Verbatim, listed, says
 from symglm.symbolic.scalar import Scalar
-from symglm.symbolic.spectra import Spectrum, introduction, unknowns
+from symglm.symbolic.spectra import SpectralLayer, introduction, unknowns
 from symglm.symbolic.symbols import Delta, indexed, q, r, rho, width_of
 
 _SHOWN_PAIRS = 3
 
 
-def at_layer(formula: sp.Expr, layer: int, spectrum: Spectrum | None = None) -> sp.Expr:
+def at_layer(formula: sp.Expr, layer: int, spectrum: SpectralLayer | None = None) -> sp.Expr:
     """A scalar channel's formula in q, r and ρ, at the arguments that it has in this layer of a model."""
     seen = (spectrum.seen, spectrum.variance) if spectrum else (indexed("q", layer - 1), indexed("rho", layer - 1))
     return formula.xreplace({q: seen[0], r: indexed("r", layer), rho: seen[1]})
 
 
-def _potential_terms(scalars: list[Scalar], spectra: Mapping[int, Spectrum]) -> list[sp.Expr]:
+def _potential_terms(scalars: list[Scalar], spectra: Mapping[int, SpectralLayer]) -> list[sp.Expr]:
     """The terms of f_RS; `scalars` holds the prior and then each layer."""
     terms = [width_of(layer) * at_layer(scalar.psi, layer, spectra.get(layer)) for layer, scalar in enumerate(scalars)]
     couplings = (width_of(layer) * indexed("r", layer) * indexed("q", layer) / 2 for layer in range(len(scalars) - 1))
@@ -63,11 +63,11 @@ def setting_section(model: Model, names: dict[sp.Symbol, sp.Symbol]) -> Section:
 
 
 def replica_section(model: Model, scalars: list[Scalar]) -> Section:
-    spectra = {n: Spectrum(n, layer.weights) for n, layer in enumerate(model.layers, 1) if layer.weights}
+    spectra = {n: SpectralLayer(n, layer.weights) for n, layer in enumerate(model.layers, 1) if layer.weights}
     return Section("The replica formula", tuple(_replica_items(scalars, spectra)))
 
 
-def _replica_items(scalars: list[Scalar], spectra: Mapping[int, Spectrum]) -> Iterator[Item]:
+def _replica_items(scalars: list[Scalar], spectra: Mapping[int, SpectralLayer]) -> Iterator[Item]:
     depth, given = len(scalars) - 1, list(spectra.values())
     yield from introduction(given) if given else ()
     yield ("Starting from ", indexed("rho", 0), ", the second moments of the layers are")

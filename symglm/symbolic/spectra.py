@@ -11,7 +11,7 @@ from symglm.symbolic.symbols import Mean, indexed, named, width_of
 _GRAM = Verbatim("MᵀM", r"M^{\top} M")
 
 
-class Spectrum:
+class SpectralLayer:
     """The unknowns of one such layer. Its channel sees the overlap `seen` and the variance `variance`."""
 
     def __init__(self, layer: int, weights: Weights) -> None:
@@ -61,7 +61,7 @@ class Spectrum:
         yield Equation(self.theta, self.a * self.v, self.theta.name)
 
 
-def introduction(spectra: list[Spectrum]) -> Iterator[Item]:
+def introduction(spectra: list[SpectralLayer]) -> Iterator[Item]:
     words = (
         "Where the weights have a given spectrum, a layer computes {} with an orthogonally invariant matrix. For such "
         "weights the formula below is a conjecture. The mean {} is over all the eigenvalues of {}, zeros included."
@@ -70,5 +70,5 @@ def introduction(spectra: list[Spectrum]) -> Iterator[Item]:
     yield from (spectrum.description() for spectrum in spectra)
 
 
-def unknowns(spectra: list[Spectrum]) -> Sentence:
+def unknowns(spectra: list[SpectralLayer]) -> Sentence:
     return listed(name for spectrum in spectra for name in (spectrum.a, spectrum.v, spectrum.theta))

@@ -10,7 +10,7 @@ from scipy.integrate import trapezoid
 import symglm as sg
 from symglm import Layer, Model
 from symglm.finite.estimate import mean_of
-from symglm.finite.interpolation import _integral, _Setting
+from symglm.finite.interpolation import _Experiment, _integral
 from symglm.finite.network import Network
 from symglm.finite.posterior import exact_posterior
 
@@ -91,7 +91,7 @@ def test_the_sum_rule(model, n, samples):
 
 
 def test_the_remainder_of_a_gaussian_posterior():
-    problem = _Setting(Network.of(LINEAR, 4), 0, R, 1.0).problem(0.5, 0.2, 0)
+    problem = _Experiment(Network.of(LINEAR, 4), 0, R, 1.0).problem(0.5, 0.2, 0)
     (first, last), hidden, variance = problem.matrices, problem.truth[1], NOISE + 0.3
     rows = np.vstack([last @ first / math.sqrt(variance), problem.gain * first])
     seen = np.concatenate([(problem.y - problem.offset) / math.sqrt(variance), problem.side])

@@ -6,8 +6,8 @@ import sympy as sp
 from scipy import integrate, special, stats
 
 import symglm as sg
-from symglm.finite.arms import blurred, stage_of
 from symglm.finite.likelihood import Likelihood, is_continuous
+from symglm.finite.mixtures import blurred, mixture_of
 from symglm.finite.smoothing import Smoothed
 from symglm.methods.floats.formulas import at
 
@@ -75,7 +75,7 @@ def test_formulas_on_arrays(formula):
     ],
 )
 def test_likelihoods(formula, random, noise, y, expected):
-    likelihood = Likelihood.of(stage_of(sg.Channel(formula, random)), noise, np.array([y], float), INPUTS)
+    likelihood = Likelihood.of(mixture_of(sg.Channel(formula, random)), noise, np.array([y], float), INPUTS)
     assert np.exp(likelihood.log(INPUTS))[0] == pytest.approx(expected(INPUTS[0]), rel=1e-9)
 
 
@@ -109,9 +109,9 @@ def through(*roots):
     ],
 )
 def test_likelihoods_behind_gaussian_noise(formula, noise, y, expected, deviation):
-    stage = blurred(stage_of(sg.Channel(formula)), sp.Rational(deviation**2))
+    mixture = blurred(mixture_of(sg.Channel(formula)), sp.Rational(deviation**2))
     # The table starts too narrow, and has to grow.
-    smoothed = Smoothed(stage, noise, np.array([y], float), np.array([[0.1]]))
+    smoothed = Smoothed(mixture, noise, np.array([y], float), np.array([[0.1]]))
     below, values, above = np.array([[expected(m + h, deviation) for m in INPUTS[0]] for h in (-1e-6, 0, 1e-6)])
     assert np.exp(smoothed.log(INPUTS))[0] == pytest.approx(values, rel=1e-7, abs=1e-9)
     assert smoothed.score(INPUTS)[0] * values == pytest.approx((above - below) / 2e-6, rel=1e-5, abs=1e-6)
@@ -131,4 +131,4 @@ def test_likelihoods_behind_gaussian_noise(formula, noise, y, expected, deviatio
     ],
 )
 def test_which_likelihoods_have_a_score(formula, noise, expected):
-    assert is_continuous(stage_of(sg.Channel(formula)), noise) == expected
+    assert is_continuous(mixture_of(sg.Channel(formula)), noise) == expected

@@ -22,7 +22,7 @@ class Setting(NamedTuple):
     blind_mean: float
     blind_var: float
     task: int
-    arm: int
+    run: int
     root: float
     k: float
     faint: float

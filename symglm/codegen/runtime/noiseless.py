@@ -35,11 +35,11 @@ def atom(part: Part, at: Setting, x: float) -> Mass:
     return surprise(seen, part(at).log)
 
 
-def on_arm(mass: Mass, at: Setting, arm: int, u: float) -> Mass:
+def on_run(mass: Mass, at: Setting, run: int, u: float) -> Mass:
     """A point u of a cell on which the output is monotone. It is remembered, since x may have rounded to a limit."""
     if at.task != OVER_Y:
         return mass
-    seen = at._replace(y=mass.x, task=AT_DENSITY, arm=arm, root=u)
+    seen = at._replace(y=mass.x, task=AT_DENSITY, run=run, root=u)
     return surprise(seen, mass.log)
 
 

@@ -33,7 +33,7 @@ TOLERANCE = 1e-11
 Integrand = Callable[[float, Setting], Mass]
 
 
-class Panel(NamedTuple):
+class MassPanel(NamedTuple):
     """`error` holds the errors of the means, and `hope` the log of the mass that may hide between the nodes."""
 
     low: float
@@ -77,7 +77,7 @@ def hidden_peak(logs: list[float]) -> float:
     return peak
 
 
-def panel(f: Integrand, at: Setting, low: float, high: float, is_even: bool) -> Panel:
+def panel(f: Integrand, at: Setting, low: float, high: float, is_even: bool) -> MassPanel:
     nodes = EVEN_NODES if is_even else LOBATTO_NODES
     rule = EVEN_WEIGHTS if is_even else LOBATTO_WEIGHTS
     width = high - low
@@ -85,7 +85,7 @@ def panel(f: Integrand, at: Setting, low: float, high: float, is_even: bool) -> 
     logs = [sample.log for sample in samples]
     top = max(logs)
     if top == -inf or width == 0.0:
-        return Panel(low, high, no_mass(), 0.0, no_mass(), -inf, False)
+        return MassPanel(low, high, no_mass(), 0.0, no_mass(), -inf, False)
     heights = [exp(value - top) for value in logs]
     area = dot(rule, heights)
     weights = [height / area for height in heights]
@@ -109,7 +109,7 @@ def panel(f: Integrand, at: Setting, low: float, high: float, is_even: bool) -> 
             information=mean_error(weights, informations),
             psi=mean_error(weights, psis),
         )
-    return Panel(low, high, mass, rule_error(weights), error, hidden_peak(logs) + log(width), False)
+    return MassPanel(low, high, mass, rule_error(weights), error, hidden_peak(logs) + log(width), False)
 
 
 def allowed(mean_square: float, scale: float) -> float:
@@ -117,7 +117,7 @@ def allowed(mean_square: float, scale: float) -> float:
     return TOLERANCE * abs(mean_square) + 1e-16 * scale * (sqrt(abs(mean_square)) + 1e-11 * scale) + 1e-300
 
 
-def badness(part: Panel, total: Mass) -> float:
+def badness(part: MassPanel, total: Mass) -> float:
     """The panel's error, as a multiple of what the total allows."""
     if part.mass.log == -inf:
         return 0.0

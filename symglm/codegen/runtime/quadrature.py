@@ -4,7 +4,7 @@ from collections.abc import Callable
 from math import inf, isnan, log, log1p, sqrt
 
 from symglm.codegen.runtime.masses import CAPACITY, Mass, Setting, failure, merged, no_mass
-from symglm.codegen.runtime.panels import Integrand, Panel, badness, panel
+from symglm.codegen.runtime.panels import Integrand, MassPanel, badness, panel
 from symglm.codegen.runtime.special import clipped
 
 NEGLIGIBLE = 30.0
@@ -19,18 +19,18 @@ def yardstick(at: Setting, total: Mass) -> Mass:
     return total._replace(log=clipped(at.faint, total.log, total.log + 18.0) + log1p(rounding))
 
 
-def is_rounding(half: Panel, whole: Panel, total: Mass) -> bool:
+def is_rounding(half: MassPanel, whole: MassPanel, total: Mass) -> bool:
     """Whether halving left a small error as it was. Only rounding keeps doing that in both halves."""
     is_small = badness(half, half.mass) < 1e7 or half.high - half.low < 1e-6 * abs(half.high)
     return is_small and 16.0 * badness(half, total) > badness(whole, total)
 
 
-def suspected(half: Panel, whole: Panel) -> Panel:
+def suspected(half: MassPanel, whole: MassPanel) -> MassPanel:
     """The error is put down to rounding the second time, since once it may come from a kink at the cut."""
     return half._replace(weight_error=0.0, error=no_mass()) if whole.is_suspect else half._replace(is_suspect=True)
 
 
-def was_halved(f: Integrand, at: Setting, panels: list[Panel], place: int, total: Mass) -> bool:
+def was_halved(f: Integrand, at: Setting, panels: list[MassPanel], place: int, total: Mass) -> bool:
     whole = panels[place]
     is_thin = whole.high - whole.low < 1e-14 * max(abs(whole.low), abs(whole.high)) + 1e-40
     if is_thin or (badness(whole, total) <= 1.0 and whole.hope <= total.log - NEGLIGIBLE):
@@ -53,7 +53,7 @@ def matters(f: Integrand, envelope: Formula, at: Setting, stop: float, width: fl
     last = f(stop, at)
     mass = last._replace(log=last.log + log(width))
     error = last._replace(information=abs(last.information), psi=abs(last.psi))
-    return badness(Panel(stop, stop, mass, 1.0, error, -inf, False), total) > 0.1
+    return badness(MassPanel(stop, stop, mass, 1.0, error, -inf, False), total) > 0.1
 
 
 def integral(f: Integrand, envelope: Formula, at: Setting, low: float, high: float, cuts: list[float]) -> Mass:

@@ -10,7 +10,7 @@ from symglm.analysis.lowering import lower
 from symglm.inputs.channel import Channel
 from symglm.inputs.distribution import Distribution
 from symglm.methods.floats.formulas import number
-from symglm.methods.floats.quadrature import Rule
+from symglm.methods.floats.quadrature import Resolution
 from symglm.methods.floats.scalar import Kernel
 from symglm.methods.protocol import Point
 from symglm.proof.protocol import Observation, Tolerances
@@ -30,11 +30,11 @@ def _float(constant: sp.Expr | arb) -> float:
     return float(constant.mid()) if isinstance(constant, arb) else number(sp.S(constant))
 
 
-def _rules() -> tuple[Rule, Rule]:
-    return Rule(), Rule.finer()
+def _rules() -> tuple[Resolution, Resolution]:
+    return Resolution(), Resolution.finer()
 
 
-def _ball(coarse: float, fine: float, rounding: float, rule: Rule) -> arb:
+def _ball(coarse: float, fine: float, rounding: float, rule: Resolution) -> arb:
     if math.isinf(fine):
         return arb.pos_inf() if fine > 0 else arb.neg_inf()
     unresolved = 10 * rule.unresolved

@@ -1,4 +1,4 @@
-"""The lines of `nested` for Poisson counts. The channel's one strand is 2√rate, about which 2√count has width 1."""
+"""The lines of `nested` for Poisson counts. The channel's one form is 2√rate, about which 2√count has width 1."""
 
 import math
 from dataclasses import replace
@@ -7,13 +7,13 @@ from functools import cached_property, lru_cache
 import numpy as np
 from scipy import special
 
-from symglm.methods.floats.arms import Arm
 from symglm.methods.floats.formulas import compiled, number
 from symglm.methods.floats.nested import fisher_rounding, output_panels, rounding_floor
-from symglm.methods.floats.posteriors import Observed, Posterior
-from symglm.methods.floats.quadrature import EPSILON, Array, Panels
-from symglm.methods.floats.setting import Setting
-from symglm.methods.floats.shared import likelihood, reaches, summed
+from symglm.methods.floats.posteriors import NoisyPart, PartPosterior
+from symglm.methods.floats.quadrature import EPSILON, Array, FloatPanels
+from symglm.methods.floats.regime import Regime
+from symglm.methods.floats.runs import FloatRun
+from symglm.methods.floats.shared import likelihood, shared_parts, summed
 from symglm.methods.floats.sharp import exact_lines
 
 WIDTH = 2.0
@@ -32,37 +32,37 @@ def _log_peak(k: Array) -> Array:
 
 
 @lru_cache(maxsize=256)
-def _with_rate(arm: Arm) -> Arm:
-    return replace(arm, value=compiled(arm.value.expression**2))
+def _with_rate(run: FloatRun) -> FloatRun:
+    return replace(run, value=compiled(run.value.expression**2))
 
 
-class _Counted(Observed):
+class _Counted(NoisyPart):
     @cached_property
     def knots(self) -> Array:
         """Those of the rate, which is smooth where its root is not."""
-        return _with_rate(self.arm).knots
+        return _with_rate(self.run).knots
 
-    def window(self, row: Array, y: Array) -> tuple[Array, Panels]:
-        if not self.arm.is_flat:
+    def window(self, row: Array, y: Array) -> tuple[Array, FloatPanels]:
+        if not self.run.is_flat:
             return super().window(row, y)
         return self.centre[row], self.panels(row, self.low[row], self.high[row], self.centre[row])
 
-    def given(self, t: Array, offset: Array, matters: Array) -> Posterior:
-        root = self.arm.value(t)
+    def given(self, t: Array, offset: Array, matters: Array) -> PartPosterior:
+        root = self.run.value(t)
         seen = np.where(root - offset > 1e-3, root - offset, 0.0)
         ratio, excess = offset / seen, offset * (seen + root) / 4
         log_ratio = np.where(ratio > -0.5, np.log1p(ratio), np.log(root / seen))
         log = np.where(seen > 0, seen**2 / 2 * log_ratio - excess + _log_peak(seen**2 / 4), -(root**2) / 4)
-        score = -2 * np.where(seen > 0, excess, root**2 / 4) * self.arm.value.log_slope(t) if self.by_parts else 0.0
-        return Posterior(log, 0.0, 0.0, score)
+        score = -2 * np.where(seen > 0, excess, root**2 / 4) * self.run.value.log_slope(t) if self.by_parts else 0.0
+        return PartPosterior(log, 0.0, 0.0, score)
 
 
-def _parts(setting: Setting, m: Array) -> list[Observed]:
-    origin = np.full(len(m), -number(setting.layout.centre))
-    return [part for placed in setting.placed if (part := _Counted(placed, setting, m, origin)).active.any()]
+def _parts(regime: Regime, m: Array) -> list[NoisyPart]:
+    origin = np.full(len(m), -number(regime.channel.centre))
+    return [part for placed in regime.placed if (part := _Counted(placed, regime, m, origin)).active.any()]
 
 
-def _chances(parts: list[Observed], row: Array, roots: Array, matters: Array) -> Array:
+def _chances(parts: list[NoisyPart], row: Array, roots: Array, matters: Array) -> Array:
     """P(count|m) and its slope in m, at roots = 2√count."""
     total = np.zeros((2, *roots.shape))
     for part in parts:
@@ -72,9 +72,9 @@ def _chances(parts: list[Observed], row: Array, roots: Array, matters: Array) ->
     return total
 
 
-def _table(parts: list[Observed], importance: Array) -> Array:
+def _table(parts: list[NoisyPart], importance: Array) -> Array:
     """The chances of the counts that are summed, with one line for each m."""
-    roots, margin = 2 * np.sqrt(_COUNTS), parts[0].setting.reach * math.sqrt(WIDTH)
+    roots, margin = 2 * np.sqrt(_COUNTS), parts[0].regime.reach * math.sqrt(WIDTH)
     lows, highs = zip(*(part.extent() for part in parts), strict=True)
     row, k = np.nonzero(
         (roots > np.min(lows, axis=0)[:, None] - margin) & (roots < np.max(highs, axis=0)[:, None] + margin)
@@ -84,9 +84,9 @@ def _table(parts: list[Observed], importance: Array) -> Array:
     return table
 
 
-def _lines(setting: Setting, chance: Array, slope: Array, log: Array | None = None) -> Array:
+def _lines(regime: Regime, chance: Array, slope: Array, log: Array | None = None) -> Array:
     log, score = np.log(chance) if log is None else log, slope / chance
-    lines = [-log, 0 * log, score**2, 8 * EPSILON * abs(log), fisher_rounding(setting, score, abs(score))]
+    lines = [-log, 0 * log, score**2, 8 * EPSILON * abs(log), fisher_rounding(regime, score, abs(score))]
     return np.where(chance > 1e-300, chance * np.array(lines), 0)
 
 
@@ -102,42 +102,42 @@ def _handed_over(roots: Array) -> Array:
     return roots / 2 * special.ndtr((roots**2 / 4 - _HANDOVER) / _RAMP)
 
 
-def _beyond_the_sum(parts: list[Observed], setting: Setting) -> Panels:
-    panels = output_panels(parts, 1.0, setting.reach * setting.deviation).cut(_RAMP_ROOTS)
+def _beyond_the_sum(parts: list[NoisyPart], regime: Regime) -> FloatPanels:
+    panels = output_panels(parts, 1.0, regime.reach * regime.deviation).cut(_RAMP_ROOTS)
     return panels.where(panels.low >= _RAMP_ROOTS[0])
 
 
-def together(setting: Setting, m: Array, importance: Array) -> Array | None:
+def together(regime: Regime, m: Array, importance: Array) -> Array | None:
     """By way of `shared`. None if too much cancels."""
-    arms, centre = reaches(setting, m, _Counted), number(setting.layout.centre)
-    for arm in arms:
-        arm.wide.origin = np.full(1, -centre)
+    parts, centre = shared_parts(regime, m, _Counted), number(regime.channel.centre)
+    for part in parts:
+        part.wide.origin = np.full(1, -centre)
 
     def lines(roots: Array, matters: Array) -> Array:
-        slope, chance = likelihood(arms, roots, matters)
-        return exact_lines(setting, slope, chance) * chance
+        slope, chance = likelihood(parts, roots, matters)
+        return exact_lines(regime, slope, chance) * chance
 
     def integrand(roots: Array, matters: Array) -> Array:
         return lines(roots, matters * _handed_over(roots)) * _handed_over(roots)[:, None]
 
     total = special.ndtr((_HANDOVER - _COUNTS) / _RAMP) @ lines(2 * np.sqrt(_COUNTS), importance.sum() + 0 * _COUNTS)
-    total += summed(setting.rule, integrand, _beyond_the_sum([arm.wide for arm in arms], setting), importance, total)
+    total += summed(regime.rule, integrand, _beyond_the_sum([part.wide for part in parts], regime), importance, total)
     entropy, _, fisher, *roundings = total @ importance
     return total if roundings[0] < 1e-11 * entropy and roundings[1] < 1e-11 * fisher else None
 
 
-def apart(setting: Setting, m: Array, importance: Array) -> Array:
-    parts = _parts(setting, m)
+def apart(regime: Regime, m: Array, importance: Array) -> Array:
+    parts = _parts(regime, m)
     chances, slopes = _table(parts, importance)
     complete = np.max([part.extent()[1] for part in parts], axis=0) < 10
     logs = np.where(complete[:, None], _log_chances(chances), np.log(chances))
-    total = _lines(setting, chances, slopes, logs) @ special.ndtr((_HANDOVER - _COUNTS) / _RAMP)
+    total = _lines(regime, chances, slopes, logs) @ special.ndtr((_HANDOVER - _COUNTS) / _RAMP)
     total[3] += 8 * EPSILON * ~complete
 
     def integrand(row: Array, roots: Array, matters: Array) -> Array:
         share = _handed_over(roots)
-        return share * _lines(setting, *_chances(parts, row, roots, matters * share))
+        return share * _lines(regime, *_chances(parts, row, roots, matters * share))
 
-    panels = _beyond_the_sum(parts, setting)
-    enough = rounding_floor(total @ importance) + setting.rule.tolerance * total @ importance
-    return total + setting.rule.integrate(integrand, panels, importance, lambda sums: rounding_floor(sums) + enough)
+    panels = _beyond_the_sum(parts, regime)
+    enough = rounding_floor(total @ importance) + regime.rule.tolerance * total @ importance
+    return total + regime.rule.integrate(integrand, panels, importance, lambda sums: rounding_floor(sums) + enough)

@@ -187,7 +187,7 @@ def _shaped(values: Any, like: Any) -> Array:
     return values if np.shape(values) == np.shape(like) else values + np.zeros(np.shape(like))
 
 
-class Formula:
+class FloatFormula:
     """An analytic formula in z."""
 
     def __init__(self, expression: sp.Expr) -> None:
@@ -222,10 +222,10 @@ class Formula:
         return any(compiled(node.args[0]).log(np.float64(t)) == -np.inf for node in nodes if abs(t) < np.inf)
 
     @cached_property
-    def slope(self) -> "Formula":
+    def slope(self) -> "FloatFormula":
         return compiled(self.expression.diff(z))
 
 
 @lru_cache(maxsize=8192)
-def compiled(expression: sp.Expr) -> Formula:
-    return Formula(expression)
+def compiled(expression: sp.Expr) -> FloatFormula:
+    return FloatFormula(expression)

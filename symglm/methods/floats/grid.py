@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symglm.methods.floats.nested import noisy
-from symglm.methods.floats.quadrature import EPSILON, Array, Panels, panel_sums
-from symglm.methods.floats.scattered import given_input
-from symglm.methods.floats.setting import Placed, Setting
+from symglm.methods.floats.quadrature import EPSILON, Array, FloatPanels, panel_sums
+from symglm.methods.floats.regime import PlacedRun, Regime
 from symglm.methods.floats.shared import in_clusters
 from symglm.methods.floats.sharp import little_noise
+from symglm.methods.floats.spread import given_input
 
 _MOST_ENTRIES = 1_500_000
 _PANELS_AT_ONCE = 4
@@ -22,75 +22,75 @@ _SHARP = in_clusters(little_noise, noisy)
 
 
 class _Cloud(NamedTuple):
-    """One arm's nodes in order of output, and for each the lines p(t|m)·dt and its slope in m."""
+    """One run's nodes in order of output, and for each the lines p(t|m)·dt and its slope in m."""
 
-    placed: Placed
+    placed: PlacedRun
     t: Array
     outputs: Array
     masses: Array
     slopes: Array
 
 
-def _input_panels(placed: Placed, setting: Setting, m: Array, most: float) -> Panels | None:
+def _input_panels(placed: PlacedRun, regime: Regime, m: Array, most: float) -> FloatPanels | None:
     """Panels that resolve both p(t|m) and p(y|t), unless that takes more than `most`."""
-    arm, law = placed.arm, placed.law
+    run, law = placed.run, placed.law
     low, high = m.min() * placed.moves + law.low, m.max() * placed.moves + law.high
     if law.is_gaussian:
-        farthest = setting.reach * math.sqrt(law.variance + setting.q * placed.moves)
+        farthest = regime.reach * math.sqrt(law.variance + regime.q * placed.moves)
         low, high = max(low, -farthest), min(high, farthest)
-    panels = Panels.between(max(arm.low, low), min(arm.high, high)).cut(arm.knots)
-    panels = panels.divided(2) if len(arm.knots) else panels
+    panels = FloatPanels.between(max(run.low, low), min(run.high, high)).cut(run.knots)
+    panels = panels.divided(2) if len(run.knots) else panels
     while True:
-        rate = abs(arm.slope or 0) / setting.deviation
-        if arm.slope is None:
-            rate = arm.rate(np.linspace(panels.low, panels.high, 5), setting.deviation).max(axis=0)
+        rate = abs(run.slope or 0) / regime.deviation
+        if run.slope is None:
+            rate = run.rate(np.linspace(panels.low, panels.high, 5), regime.deviation).max(axis=0)
         counts = np.ceil((panels.high - panels.low) * np.hypot(rate, 1 / law.scales.min()) / 7)
-        if not np.all(np.isfinite(counts)) or np.minimum(counts, 8 if arm.spread else np.inf).sum() > most:
+        if not np.all(np.isfinite(counts)) or np.minimum(counts, 8 if run.spread else np.inf).sum() > most:
             return None
-        if not (arm.spread and np.any(counts > 4)):
+        if not (run.spread and np.any(counts > 4)):
             return panels.divided(counts.astype(int))
         panels = panels.divided(np.where(counts > 4, 2, 1))
 
 
-def _cloud(placed: Placed, panels: Panels, m: Array, order: int) -> _Cloud:
-    arm, law = placed.arm, placed.law
+def _cloud(placed: PlacedRun, panels: FloatPanels, m: Array, order: int) -> _Cloud:
+    run, law = placed.run, placed.law
     t, weights = (line.ravel() for line in panels.nodes(order))
-    outputs = arm.output(t)
+    outputs = run.output(t)
     rising = np.argsort(outputs)
     t, outputs, weights = t[rising], outputs[rising], weights[rising]
     h = t[:, None] - m * placed.moves
-    masses = np.exp(np.maximum(law.log_density(h), _LEAST_LOG)) * (weights * arm.weight(t))[:, None]
+    masses = np.exp(np.maximum(law.log_density(h), _LEAST_LOG)) * (weights * run.weight(t))[:, None]
     slopes = masses * law.score(h) if placed.moves else 0 * masses
-    if arm.is_flat:
+    if run.is_flat:
         return _Cloud(placed, t[:1], outputs[:1], masses.sum(axis=0)[None], slopes.sum(axis=0)[None])
     return _Cloud(placed, t, outputs, masses, slopes)
 
 
-def _output_panels(meshes: list[tuple[Placed, Panels]], setting: Setting) -> Panels:
+def _output_panels(meshes: list[tuple[PlacedRun, FloatPanels]], regime: Regime) -> FloatPanels:
     centres, scales, ends = [], [], []
     for placed, panels in meshes:
-        arm, t = placed.arm, np.append(panels.low, panels.high[-1])
-        outputs, widths = arm.output(t), arm.value.slope(t) * placed.law.scales.min()
-        widths[(t == arm.low) | (t == arm.high)] = 0
+        run, t = placed.run, np.append(panels.low, panels.high[-1])
+        outputs, widths = run.output(t), run.value.slope(t) * placed.law.scales.min()
+        widths[(t == run.low) | (t == run.high)] = 0
         ends.append(outputs)
-        if arm.spread and arm.after:
-            spread = arm.spread(t)[:, None]
-            ends.append((outputs[:, None] + spread * [arm.after.low, arm.after.high]).ravel())
-            outputs = (outputs[:, None] + spread * arm.after.centres).ravel()
-            widths = np.hypot(widths[:, None], spread * arm.after.scales).ravel()
+        if run.spread and run.after:
+            spread = run.spread(t)[:, None]
+            ends.append((outputs[:, None] + spread * [run.after.low, run.after.high]).ravel())
+            outputs = (outputs[:, None] + spread * run.after.centres).ravel()
+            widths = np.hypot(widths[:, None], spread * run.after.scales).ravel()
         centres.append(outputs)
         scales.append(widths)
-    margin, span = setting.reach * setting.deviation, np.concatenate(ends)
-    whole = Panels.between(span.min() - margin, span.max() + margin)
-    return whole.graded(np.concatenate(centres), 0.6 * np.hypot(np.concatenate(scales), setting.deviation))
+    margin, span = regime.reach * regime.deviation, np.concatenate(ends)
+    whole = FloatPanels.between(span.min() - margin, span.max() + margin)
+    return whole.graded(np.concatenate(centres), 0.6 * np.hypot(np.concatenate(scales), regime.deviation))
 
 
 class _Product:
     """p(y|m), its slope in m, and p(y|m) times the posterior mean of X − E[X|m]."""
 
-    def __init__(self, clouds: list[_Cloud], setting: Setting) -> None:
-        self.clouds, self.setting = clouds, setting
-        shifts, variances = zip(*(cloud.placed.arm.scatter(cloud.t) for cloud in clouds), strict=True)
+    def __init__(self, clouds: list[_Cloud], regime: Regime) -> None:
+        self.clouds, self.regime = clouds, regime
+        shifts, variances = zip(*(cloud.placed.run.scatter(cloud.t) for cloud in clouds), strict=True)
         means = [cloud.outputs + shift for cloud, shift in zip(clouds, shifts, strict=True)]
         self.mean: Any = sum(mean @ cloud.masses for mean, cloud in zip(means, clouds, strict=True))
         self.variance, self.factors = np.zeros_like(self.mean), []
@@ -102,19 +102,19 @@ class _Product:
 
     def at(self, y: Array) -> Array:
         """Three matrices, with one line for each of the increasing y."""
-        setting, count = self.setting, len(self.mean)
-        total, margin = np.zeros((len(y), 3 * count)), setting.reach * setting.deviation
+        regime, count = self.regime, len(self.mean)
+        total, margin = np.zeros((len(y), 3 * count)), regime.reach * regime.deviation
         for cloud, factor in zip(self.clouds, self.factors, strict=True):
-            arm = cloud.placed.arm
-            if arm.spread and arm.after:
+            run = cloud.placed.run
+            if run.spread and run.after:
                 offsets = cloud.outputs - y[:, None]
-                known = given_input(arm, setting, cloud.t, offsets, np.ones_like(offsets), False)
+                known = given_input(run, regime, cloud.t, offsets, np.ones_like(offsets), False)
                 likelihood = np.exp(np.fmax(known.log, _LEAST_LOG))
-                shift = np.nan_to_num(known.offset - arm.scatter(cloud.t)[0])
+                shift = np.nan_to_num(known.offset - run.scatter(cloud.t)[0])
                 total += likelihood @ factor
                 total[:, 2 * count :] += (likelihood * shift) @ cloud.masses
             elif (near := slice(*np.searchsorted(cloud.outputs, [y[0] - margin, y[-1] + margin]))).start < near.stop:
-                logs = (cloud.outputs[near] - y[:, None]) ** 2 * (-0.5 / setting.noise)
+                logs = (cloud.outputs[near] - y[:, None]) ** 2 * (-0.5 / regime.noise)
                 total += np.exp(np.maximum(logs, _LEAST_LOG)) @ factor[near]
         return total.reshape(len(y), 3, count).transpose(1, 0, 2)
 
@@ -122,15 +122,15 @@ class _Product:
         """For the entropy, for how much the posterior mean beats the linear estimate, and for Fisher's number."""
         density, slope, first = self.at(y)
         density = density + 1e-200
-        gain = self.variance / (self.variance + self.setting.noise)
+        gain = self.variance / (self.variance + self.regime.noise)
         beyond = first - gain * (y[:, None] - self.mean) * density
         return np.array([-density * np.log(density), beyond**2 / density, slope**2 / density])
 
 
-def _integrated(product: _Product, panels: Panels, importance: Array) -> Array | None:
-    rule, total = product.setting.rule, np.zeros((3, len(importance)))
-    unit = math.sqrt(2 * math.pi * product.setting.noise)
-    linear = product.variance / (1 + product.variance / product.setting.noise)
+def _integrated(product: _Product, panels: FloatPanels, importance: Array) -> Array | None:
+    rule, total = product.regime.rule, np.zeros((3, len(importance)))
+    unit = math.sqrt(2 * math.pi * product.regime.noise)
+    linear = product.variance / (1 + product.variance / product.regime.noise)
     scale = unit * np.array([importance.sum(), linear @ importance, 0])
     for _ in range(6):
         y, weights = panels.nodes(rule.order)
@@ -146,37 +146,37 @@ def _integrated(product: _Product, panels: Panels, importance: Array) -> Array |
     return None
 
 
-def _by_products(setting: Setting, m: Array, importance: Array) -> Array | None:
-    # The other ways are the quicker, the simpler the arms are.
-    is_plain = len(setting.layout.strands) < 4 and not any(placed.arm.spread for placed in setting.placed)
-    entries = 150_000 if setting.is_closed else 300_000 if is_plain else _MOST_ENTRIES
-    most, meshes = entries / (max(len(m), 60) * setting.rule.order), []
-    for placed in setting.placed:
-        if not placed.law.scales.min() or (panels := _input_panels(placed, setting, m, most)) is None:
+def _by_products(regime: Regime, m: Array, importance: Array) -> Array | None:
+    # The other ways are the quicker, the simpler the runs are.
+    is_plain = len(regime.channel.forms) < 4 and not any(placed.run.spread for placed in regime.placed)
+    entries = 150_000 if regime.is_closed else 300_000 if is_plain else _MOST_ENTRIES
+    most, meshes = entries / (max(len(m), 60) * regime.rule.order), []
+    for placed in regime.placed:
+        if not placed.law.scales.min() or (panels := _input_panels(placed, regime, m, most)) is None:
             return None
         most -= len(panels.row)
         meshes += [(placed, panels)] if len(panels.row) else []
-    product = _Product([_cloud(*mesh, m, setting.rule.order) for mesh in meshes], setting)
-    if (found := _integrated(product, _output_panels(meshes, setting), importance)) is None:
+    product = _Product([_cloud(*mesh, m, regime.rule.order) for mesh in meshes], regime)
+    if (found := _integrated(product, _output_panels(meshes, regime), importance)) is None:
         return None
     information, mmse, fisher, size, linear = found
-    blur = 4 * EPSILON / math.sqrt(setting.v or math.inf)
+    blur = 4 * EPSILON / math.sqrt(regime.v or math.inf)
     rounding = blur * (2 * np.sqrt(fisher) + blur)
     # What cancels here does not in `noisy`, unless the observation is weak, which `Kernel` remedies.
-    weak = product.variance @ importance < 1e-2 * setting.noise * importance.sum()
+    weak = product.variance @ importance < 1e-2 * regime.noise * importance.sum()
     if (
         linear @ importance > 100 * mmse @ importance
         or (size @ importance > 3e3 * information @ importance and not weak)
-        or (rounding @ importance > 1e-11 * fisher @ importance and setting.by_parts)
+        or (rounding @ importance > 1e-11 * fisher @ importance and regime.by_parts)
     ):
         return None
     return np.array([information, mmse, fisher, 4 * EPSILON * size, rounding])
 
 
-def quickest(setting: Setting, m: Array, importance: Array) -> Array:
+def quickest(regime: Regime, m: Array, importance: Array) -> Array:
     """By matrix products if they are small enough and nothing cancels, and else by series or by nested quadrature."""
-    if (found := _by_products(setting, m, importance)) is not None:
+    if (found := _by_products(regime, m, importance)) is not None:
         return found
     # Series pay if many m share their nodes, or if the likelihood is much narrower than the law.
-    is_sharp = setting.signal > setting.noise * (0.01 if setting.q < 100 * setting.v else 30)
-    return (_SHARP if is_sharp and not setting.is_closed else noisy)(setting, m, importance)
+    is_sharp = regime.signal > regime.noise * (0.01 if regime.q < 100 * regime.v else 30)
+    return (_SHARP if is_sharp and not regime.is_closed else noisy)(regime, m, importance)

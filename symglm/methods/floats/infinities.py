@@ -4,43 +4,43 @@ import math
 
 import numpy as np
 
-from symglm.methods.floats.arms import GAP
 from symglm.methods.floats.nested import AtEachM, moments
-from symglm.methods.floats.quadrature import Array, Rule
-from symglm.methods.floats.setting import Setting
+from symglm.methods.floats.quadrature import Array, Resolution
+from symglm.methods.floats.regime import Regime
+from symglm.methods.floats.runs import GAP
 
 
-def _fisher(setting: Setting, lines: AtEachM, v: float, m: Array) -> Array:
+def _fisher(regime: Regime, lines: AtEachM, v: float, m: Array) -> Array:
     """At each m, or 0 where it is lost in rounding."""
-    rough = Setting(setting.layout, setting.q, v, setting.noise, Rule(tolerance=1e-4))
+    rough = Regime(regime.channel, regime.q, v, regime.noise, Resolution(tolerance=1e-4))
     fisher, rounding = lines(rough, m, np.ones_like(m))[[2, 4]]
     return np.where(fisher > 100 * rounding, fisher, 0)
 
 
-def _jumps(setting: Setting) -> bool:
-    """Whether the mean or the variance of the output jumps. Those of an arm may be made up for by another arm."""
-    arms = [placed.arm for placed in setting.placed if placed.moves and not placed.law.variance]
-    ends = np.array([end for arm in arms for end, jumps in zip((arm.low, arm.high), arm.jumps, strict=True) if jumps])
+def _jumps(regime: Regime) -> bool:
+    """Whether the mean or the variance of the output jumps. Those of a run may be made up for by another run."""
+    runs = [placed.run for placed in regime.placed if placed.moves and not placed.law.variance]
+    ends = np.array([end for run in runs for end, jumps in zip((run.low, run.high), run.jumps, strict=True) if jumps])
     if not len(ends):
         return False
-    step = 3 * GAP * max(arm.window for arm in arms)
-    left, right = (moments(setting, ends + side, np.ones_like(ends)) for side in (-step, step))
-    typical = moments(setting, math.sqrt(setting.q) * np.array([-0.7, 0.7]), np.ones(2))
+    step = 3 * GAP * max(run.window for run in runs)
+    left, right = (moments(regime, ends + side, np.ones_like(ends)) for side in (-step, step))
+    typical = moments(regime, math.sqrt(regime.q) * np.array([-0.7, 0.7]), np.ones(2))
     size = np.sqrt(left[1] + right[1] + typical[1].max()) + abs(left[0]) + abs(typical[0]).max()
     return bool(np.any(abs(left - right) > 1e-10 * np.array([size, size**2])))
 
 
-def fisher_diverges(setting: Setting, lines: AtEachM) -> bool:
+def fisher_diverges(regime: Regime, lines: AtEachM) -> bool:
     """It does at a jump, at a corner near which it grows like 1/distance, and if an edge of the density moves."""
-    if _jumps(setting):
+    if _jumps(regime):
         return True
-    scale = min(setting.q, setting.noise or 1.0, 1.0)
-    if len(corners := setting.corners[0][abs(setting.corners[0]) <= setting.extent]):
+    scale = min(regime.q, regime.noise or 1.0, 1.0)
+    if len(corners := regime.corners[0][abs(regime.corners[0]) <= regime.extent]):
         steps = np.multiply.outer([-1, 1], np.maximum(1e-10 * math.sqrt(scale), 1e-12 * abs(corners)))
-        far, near = (k * _fisher(setting, lines, 0.0, (corners + k * steps).ravel()) for k in (1000, 1))
+        far, near = (k * _fisher(regime, lines, 0.0, (corners + k * steps).ravel()) for k in (1000, 1))
         if np.any(near > 0.9 * far + 1e-300):
             return True
-    if setting.noise or all(placed.arm.is_flat for placed in setting.placed):
+    if regime.noise or all(placed.run.is_flat for placed in regime.placed):
         return False
-    coarse, fine = (_fisher(setting, lines, k * scale, np.sqrt([setting.q]) / 3) for k in (1e-6, 1e-12))
+    coarse, fine = (_fisher(regime, lines, k * scale, np.sqrt([regime.q]) / 3) for k in (1e-6, 1e-12))
     return bool(fine[0] > 1.3 * coarse[0])

@@ -13,8 +13,8 @@ from scipy.special import ndtr
 from symglm.algebra.functions import x, z
 from symglm.analysis.laws import NORMAL, Shape
 from symglm.analysis.pieces import pieces
-from symglm.methods.floats.formulas import Formula, compiled, number
-from symglm.methods.floats.quadrature import EPSILON, PANEL, Array, Panels, Rule, legendre, resolved
+from symglm.methods.floats.formulas import FloatFormula, compiled, number
+from symglm.methods.floats.quadrature import EPSILON, PANEL, Array, FloatPanels, Resolution, legendre, resolved
 
 REACH = 9.0
 """A Gaussian is negligible beyond this many standard deviations."""
@@ -28,7 +28,7 @@ _STEPS = 2.0 ** (np.arange(-320, 481) / 8)
 
 
 @dataclass(frozen=True, eq=False)
-class Law:
+class FloatLaw:
     """A density that matters between its first and last knot, and that one panel resolves between knots.
 
     It has a feature of width `scales` at each of `centres`; width 0 is a kink or a jump. `score` is −(ln density)′.
@@ -56,11 +56,11 @@ class Law:
 
 
 @lru_cache(maxsize=64)
-def gaussian(variance: float, reach: float = REACH) -> Law:
+def gaussian(variance: float, reach: float = REACH) -> FloatLaw:
     """With variance 0 this is the point mass at 0, which has no density."""
     deviation, constant = np.sqrt(variance), np.log(2 * np.pi * variance) / 2
     inner = np.arange(PANEL / 2, reach - 1, PANEL)
-    return Law(
+    return FloatLaw(
         lambda h: h * h * (-0.5 / variance) - constant,
         lambda h: h / variance,
         deviation * np.concatenate([[-reach], -inner[::-1], inner, [reach]]),
@@ -92,7 +92,7 @@ def truncated(low: Array | None, high: Array | None) -> tuple[Any, Any, Any, Any
     return mass, ends[0], ends[1], np.maximum(square - (ends[0] - ends[1]) ** 2, 0)
 
 
-def _piecewise(cuts: Array, formulas: list[Formula], method: Callable, outside: float) -> Callable[[Array], Array]:
+def _piecewise(cuts: Array, formulas: list[FloatFormula], method: Callable, outside: float) -> Callable[[Array], Array]:
     def evaluate(t: Array) -> Array:
         values = np.full(np.shape(t), outside)
         for low, high, formula in zip(cuts, cuts[1:], formulas, strict=False):
@@ -123,19 +123,21 @@ def _bulk(log_density: Callable[[Array], Array], cuts: Array) -> Array:
         end if abs(end - near) < (high - low) / 100 else near for end, near in ((cuts[0], low), (cuts[-1], high))
     )
     width = abs(probes[np.argmax(moment)] - mode) / 2
-    panels = Panels.between(low, high).cut(corners).graded(np.array([mode]), np.array([width]))
+    panels = FloatPanels.between(low, high).cut(corners).graded(np.array([mode]), np.array([width]))
     return np.unique([*panels.low, high])
 
 
-def _tabulated(log_density: Callable, score: Callable, knots: Array, sharp: Array, blur: Array, jumps: bool) -> Law:
-    nodes, weights = Panels.between(knots[:-1], knots[1:]).nodes(24)
+def _tabulated(
+    log_density: Callable, score: Callable, knots: Array, sharp: Array, blur: Array, jumps: bool
+) -> FloatLaw:
+    nodes, weights = FloatPanels.between(knots[:-1], knots[1:]).nodes(24)
     top = log_density(nodes).max()
     weights = weights * np.exp(log_density(nodes) - top)
     total = weights.sum()
     mean = float((weights * nodes).sum() / total)
     variance = float((weights * (nodes - mean) ** 2).sum() / total)
     heavy = weights.sum(axis=1) > 1e-4 * total
-    return Law(
+    return FloatLaw(
         lambda t: log_density(t) - (top + np.log(total)),
         score,
         knots,
@@ -148,15 +150,15 @@ def _tabulated(log_density: Callable, score: Callable, knots: Array, sharp: Arra
 
 
 @lru_cache(maxsize=256)
-def _scaled(shape: Shape, factor: float) -> Law:
+def _scaled(shape: Shape, factor: float) -> FloatLaw:
     if shape == NORMAL:
         return gaussian(factor**2)
     parts = pieces(shape.density.xreplace({x: z}), z, shape.low, shape.high)[:: 1 if factor > 0 else -1]
     cuts = np.unique([factor * number(end) for part in parts for end in (part.low, part.high)])
     formulas = [compiled(part.formula.xreplace({z: z / sp.Rational(factor)})) for part in parts]
-    log_density = _piecewise(cuts, formulas, Formula.log, -np.inf)
+    log_density = _piecewise(cuts, formulas, FloatFormula.log, -np.inf)
     knots = _bulk(log_density, cuts)
-    top = log_density(Panels.between(knots[:-1], knots[1:]).nodes(20)[0]).max()
+    top = log_density(FloatPanels.between(knots[:-1], knots[1:]).nodes(20)[0]).max()
     knots = resolved(lambda t: np.exp(log_density(t) - top)[None], knots)
     sharp = cuts[(knots[0] <= cuts) & (cuts <= knots[-1])]
     sides = np.exp(log_density(np.add.outer([-1e-12, 1e-12], sharp / np.ptp(knots)) * np.ptp(knots)) - top)
@@ -170,15 +172,15 @@ def _scaled(shape: Shape, factor: float) -> Law:
     return replace(law, ramps=tuple(lines))
 
 
-def _convolved(first: Law, second: Law) -> Law:
+def _convolved(first: FloatLaw, second: FloatLaw) -> FloatLaw:
     """The law of the sum, as a piecewise polynomial."""
     wide, narrow = sorted((first, second), key=lambda law: -law.variance)
 
     def density(t: Array) -> Array:
         flat = t.ravel()
-        panels = Panels.between(np.maximum(narrow.low, flat - wide.high), np.minimum(narrow.high, flat - wide.low))
+        panels = FloatPanels.between(np.maximum(narrow.low, flat - wide.high), np.minimum(narrow.high, flat - wide.low))
         return (
-            Rule(28)
+            Resolution(28)
             .integrate(
                 lambda row, h, _: [np.exp(narrow.log_density(h) + wide.log_density(flat[row, None] - h))],
                 panels.cut(narrow.knots).cut(-wide.knots[::-1], -flat),
@@ -194,9 +196,9 @@ def _convolved(first: Law, second: Law) -> Law:
     # Beside a kink, the rounding of the argument alone moves the density.
     rounding = 100 * EPSILON * abs(kinks).max(initial=0) / width
     knots = resolved(density, start, tolerance=max(1e-8, rounding))
-    fine = np.unique([*Panels.between(knots[:-1], knots[1:]).divided(10).low, high])
+    fine = np.unique([*FloatPanels.between(knots[:-1], knots[1:]).divided(10).low, high])
     fine = resolved(density, fine, _TABLE_ORDER, max(1e-13, rounding))
-    values = density(Panels.between(fine[:-1], fine[1:]).nodes(_TABLE_ORDER)[0])[0]
+    values = density(FloatPanels.between(fine[:-1], fine[1:]).nodes(_TABLE_ORDER)[0])[0]
     powers = np.linalg.solve(np.vander(legendre(_TABLE_ORDER)[0]), values.T)
     # In the panel's own coordinate, as powers of a narrow panel's width would overflow.
     places = np.arange(len(fine), dtype=float)
@@ -228,7 +230,7 @@ def _convolved(first: Law, second: Law) -> Law:
 
 
 @lru_cache(maxsize=64)
-def law_of(terms: Terms, variance: float = 0.0, reach: float = REACH) -> Law:
+def law_of(terms: Terms, variance: float = 0.0, reach: float = REACH) -> FloatLaw:
     """The law of the sum of `terms` and of a centred Gaussian."""
     variance += sum(factor**2 for shape, factor in terms if shape == NORMAL)
     others = tuple(term for term in terms if term[0] != NORMAL and term[1])

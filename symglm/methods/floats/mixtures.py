@@ -4,23 +4,23 @@ import math
 
 import numpy as np
 
-from symglm.methods.floats.quadrature import EPSILON, Array, Panels
-from symglm.methods.floats.setting import Setting
+from symglm.methods.floats.quadrature import EPSILON, Array, FloatPanels
+from symglm.methods.floats.regime import Regime
 
 _MOST_COMPONENTS = 6
 _EDGES = np.array([-9, -5.5, -3.6, -1.8, 0, 1.8, 3.6, 5.5, 9])
 
 
-def mixture(setting: Setting) -> Array | None:
+def mixture(regime: Regime) -> Array | None:
     """The five lines of `nested`. None if the prior or the noise does not suit."""
-    noise, arms = setting.noise, [placed.arm for placed in setting.placed]
-    is_cut = any(math.isfinite(end) for arm in arms for end in (arm.low, arm.high))
-    if not noise or len(arms) > _MOST_COMPONENTS or is_cut or not setting.is_closed:
+    noise, runs = regime.noise, [placed.run for placed in regime.placed]
+    is_cut = any(math.isfinite(end) for run in runs for end in (run.low, run.high))
+    if not noise or len(runs) > _MOST_COMPONENTS or is_cut or not regime.is_closed:
         return None
-    components = [[p.arm.log_weight, p.arm.level, (p.arm.slope or 0) ** 2 * p.law.variance] for p in setting.placed]
+    components = [[p.run.log_weight, p.run.level, (p.run.slope or 0) ** 2 * p.law.variance] for p in regime.placed]
     log_weights, means, variances = np.transpose(components)[:, :, None, None]
     totals = variances + noise
-    if abs(means).max() > 1e3 * setting.deviation or totals.max() > 1e8 * noise:
+    if abs(means).max() > 1e3 * regime.deviation or totals.max() > 1e8 * noise:
         return None
 
     def integrand(_: Array, y: Array, __: Array) -> list[Array]:
@@ -35,9 +35,9 @@ def mixture(setting: Setting) -> Array | None:
     # What Y tells of the component, and then of X within it.
     weights = np.exp(log_weights)
     within = np.array([(weights * np.log1p(variances / noise)).sum() / 2, (weights * variances / totals).sum() / noise])
-    panels = Panels(np.zeros(len(edges) - 1, int), edges[:-1], edges[1:])
-    floor = setting.rule.tolerance * within + [8 * EPSILON, EPSILON / noise]
-    information, mmse = within + setting.rule.integrate(integrand, panels, np.ones(1), lambda _: floor)[:, 0]
+    panels = FloatPanels(np.zeros(len(edges) - 1, int), edges[:-1], edges[1:])
+    floor = regime.rule.tolerance * within + [8 * EPSILON, EPSILON / noise]
+    information, mmse = within + regime.rule.integrate(integrand, panels, np.ones(1), lambda _: floor)[:, 0]
     rounding = 4 * EPSILON * (2 + abs(math.log(totals.max())) + abs(math.log(noise)))
     if information < 1e-2 or mmse * noise < 1e-5:
         return None

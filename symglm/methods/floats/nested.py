@@ -12,20 +12,20 @@ from typing import Any
 import numpy as np
 
 from symglm.errors import AccuracyError
-from symglm.methods.floats.parts import Part
-from symglm.methods.floats.posteriors import Observed, Posterior
-from symglm.methods.floats.quadrature import EPSILON, Array, Panels
-from symglm.methods.floats.scattered import Scattered
-from symglm.methods.floats.setting import Setting
+from symglm.methods.floats.parts import FloatPart
+from symglm.methods.floats.posteriors import NoisyPart, PartPosterior
+from symglm.methods.floats.quadrature import EPSILON, Array, FloatPanels
+from symglm.methods.floats.regime import Regime
+from symglm.methods.floats.spread import SpreadPart
 
-AtEachM = Callable[[Setting, Array, Array], Array]
-"""(setting, values of m, how much each matters) ↦ the lines."""
+AtEachM = Callable[[Regime, Array, Array], Array]
+"""(regime, values of m, how much each matters) ↦ the lines."""
 _BATCH = 400
 
 
-def parts_at(setting: Setting, m: Array) -> list[Observed]:
+def parts_at(regime: Regime, m: Array) -> list[NoisyPart]:
     """The parts that matter at some m, with outputs measured from the value of the first that is there."""
-    parts = [(Scattered if placed.arm.spread else Observed)(placed, setting, m) for placed in setting.placed]
+    parts = [(SpreadPart if placed.run.spread else NoisyPart)(placed, regime, m) for placed in regime.placed]
     parts, origin = [part for part in parts if part.active.any()], np.zeros_like(m)
     for part in reversed(parts):
         origin = np.where(part.active & (part.pivot != 0), part.level, origin)
@@ -38,36 +38,36 @@ def rounding_floor(totals: Array) -> Array:
     return np.array([totals[3], 0, totals[4], np.inf, np.inf])
 
 
-def over_m(setting: Setting, lines: AtEachM, floor: Callable | None = rounding_floor) -> Array:
+def over_m(regime: Regime, lines: AtEachM, floor: Callable | None = rounding_floor) -> Array:
     """The average of `lines` over m."""
-    if not setting.q:
-        return lines(setting, np.zeros(1), np.ones(1))[:, 0]
+    if not regime.q:
+        return lines(regime, np.zeros(1), np.ones(1))[:, 0]
 
-    rule, before = setting.rule, setting.rule.unresolved
+    rule, before = regime.rule, regime.rule.unresolved
     doubts = []
 
     def batch(m: Array, matters: Array) -> Array:
         """It aims at its own relative accuracy, but a miss counts only by its share of the whole."""
         rule.unresolved = 0.0
-        found = lines(setting, m, matters)
+        found = lines(regime, m, matters)
         doubts.append(rule.unresolved * (abs(found[:3]) @ matters))
         rule.unresolved = before
         return found
 
     def integrand(_: Array, nodes: Array, matters: Array) -> Array:
-        density = np.exp(-(nodes**2) / (2 * setting.q)) / math.sqrt(2 * math.pi * setting.q)
+        density = np.exp(-(nodes**2) / (2 * regime.q)) / math.sqrt(2 * math.pi * regime.q)
         m, matters = nodes.ravel(), (matters * density).ravel()
         batches = [batch(m[k : k + _BATCH], matters[k : k + _BATCH]) for k in range(0, len(m), _BATCH)]
         return np.hstack(batches).reshape(-1, *nodes.shape) * density
 
     def allowed(totals: Array) -> Array:
         """Beside a corner that is far from 0, the rounding of m itself is felt."""
-        blur = 4 * EPSILON * abs(setting.corners[0]).max(initial=0) / math.sqrt(setting.v or math.inf)
+        blur = 4 * EPSILON * abs(regime.corners[0]).max(initial=0) / math.sqrt(regime.v or math.inf)
         return min(blur, 1e-6) * totals + (floor(totals) if floor else 0)
 
-    found = rule.integrate(integrand, setting.panels(), np.ones(1), allowed)[:, 0]
+    found = rule.integrate(integrand, regime.panels(), np.ones(1), allowed)[:, 0]
     shares = np.sum(doubts, axis=0) / (abs(found[:3]) + 1e-300)
-    rule.unresolved = max(rule.unresolved, shares[: 3 if setting.is_scored else 2].max())
+    rule.unresolved = max(rule.unresolved, shares[: 3 if regime.is_scored else 2].max())
     return found
 
 
@@ -79,7 +79,7 @@ def shares_of(logs: Array) -> tuple[Array, Array]:
     return top + rest, gaps - np.where(np.isfinite(rest), rest, 0.0)
 
 
-def stacked(found: list[Posterior]) -> tuple[Array, Array, Array, Array]:
+def stacked(found: list[PartPosterior]) -> tuple[Array, Array, Array, Array]:
     """Each field with one line for each part; a part that is absent has zeros."""
     fields = np.empty((4, len(found), *found[0].log.shape))
     for k, posterior in enumerate(found):
@@ -91,47 +91,49 @@ def stacked(found: list[Posterior]) -> tuple[Array, Array, Array, Array]:
     return fields[0], fields[1], fields[2], fields[3]
 
 
-def fisher_rounding(setting: Setting, score: Array, size: Array) -> Array:
+def fisher_rounding(regime: Regime, score: Array, size: Array) -> Array:
     """The rounding error of score², if the terms of the score have this size."""
-    if not setting.is_scored:
+    if not regime.is_scored:
         return score**2
-    error = 4 * EPSILON * (size + (0 if setting.by_parts or not setting.v else setting.v**-0.5))
+    error = 4 * EPSILON * (size + (0 if regime.by_parts or not regime.v else regime.v**-0.5))
     return error * (2 * abs(score) + error)
 
 
-def output_panels(parts: Sequence[Part], blur: float, margin: float, within: Any = (-np.inf, np.inf)) -> Panels:
+def output_panels(
+    parts: Sequence[FloatPart], blur: float, margin: float, within: Any = (-np.inf, np.inf)
+) -> FloatPanels:
     lows, highs = zip(*(part.extent() for part in parts), strict=True)
     centres, scales = map(np.hstack, zip(*(part.marks(blur) for part in parts), strict=True))
     low, high = np.min(lows, axis=0) - margin, np.max(highs, axis=0) + margin
     if np.isnan(high - low).any():
         raise AccuracyError("The float method cannot find the range of this output. Use the mpmath method.")
-    panels = Panels.between(np.maximum(low, within[0]), np.minimum(high, within[1]))
+    panels = FloatPanels.between(np.maximum(low, within[0]), np.minimum(high, within[1]))
     for k in np.nonzero((scales == 0).any(axis=0))[0]:
         panels = panels.cut(np.zeros(1), -centres[:, k])
     least = 1e-11 * np.where(np.isfinite(scales), scales, 0).max(axis=1, keepdims=True)
     return panels.graded(centres, np.where(scales > 0, scales, np.where(least > 0, least, np.inf)))
 
 
-def noisy(setting: Setting, m: Array, importance: Array) -> Array:
+def noisy(regime: Regime, m: Array, importance: Array) -> Array:
     """If some outputs lie so far apart that rounding would blur the noise, each y is measured from the nearest."""
-    parts = parts_at(setting, m)
+    parts = parts_at(regime, m)
     levels = np.sort([np.where(part.active, part.level, np.nan) for part in parts], axis=0)
-    if not np.any(abs(levels - parts[0].origin) > 1e3 * setting.deviation):
+    if not np.any(abs(levels - parts[0].origin) > 1e3 * regime.deviation):
         return _over_y(parts, importance)
     levels[1:][levels[1:] == levels[:-1]] = np.nan
     levels.sort(axis=0)
     halves = np.nan_to_num(np.diff(levels, axis=0, prepend=np.nan, append=np.nan) / 2, nan=np.inf)
     rank, row = np.nonzero(np.isfinite(levels))
-    parts = parts_at(setting, m[row])
+    parts = parts_at(regime, m[row])
     for part in parts:
         part.origin = levels[rank, row]
     found = _over_y(parts, importance[row], (-halves[rank, row], halves[rank + 1, row]))
     return np.array([np.bincount(row, line, len(m)) for line in found])
 
 
-def _over_y(parts: list[Observed], importance: Array, within: Any = (-np.inf, np.inf)) -> Array:
-    setting = parts[0].setting
-    noise = setting.noise
+def _over_y(parts: list[NoisyPart], importance: Array, within: Any = (-np.inf, np.inf)) -> Array:
+    regime = parts[0].regime
+    noise = regime.noise
 
     def integrand(row: Array, y: Array, matters: Array) -> list[Array]:
         logs, offsets, variances, scores = stacked([part.posterior(row, y, matters) for part in parts])
@@ -140,7 +142,7 @@ def _over_y(parts: list[Observed], importance: Array, within: Any = (-np.inf, np
         # The information is the mean divergence of the posterior from the prior, taken part by part.
         gains, sizes = (offsets**2 + variances) / (-2 * noise) - logs, 1 - logs
         for k, part in enumerate(parts):
-            if part.arm.is_flat:
+            if part.run.is_flat:
                 gains[k] = -part.chance[0][row, None]
                 sizes[k] = gains[k]
         present = shares > 0
@@ -150,24 +152,24 @@ def _over_y(parts: list[Observed], importance: Array, within: Any = (-np.inf, np
         variance = (shares * (variances + (offsets - (shares * offsets).sum(axis=0)) ** 2)).sum(axis=0)
         scores *= shares
         score = scores.sum(axis=0)
-        rounding = fisher_rounding(setting, score, abs(scores).sum(axis=0))
+        rounding = fisher_rounding(regime, score, abs(scores).sum(axis=0))
         return [density * line for line in (information, variance, score**2, 2 * EPSILON * size, rounding)]
 
-    deviation = setting.deviation
-    panels = output_panels(parts, deviation, setting.reach * deviation, within)
+    deviation = regime.deviation
+    panels = output_panels(parts, deviation, regime.reach * deviation, within)
     # For one m, a second round of halving would cost more than the nodes do.
-    return setting.rule.integrate(
+    return regime.rule.integrate(
         integrand, panels.divided(4 if len(importance) == 1 else 1), importance, rounding_floor, len(parts)
     )
 
 
-def moments(setting: Setting, m: Array, importance: Array) -> Array:
+def moments(regime: Regime, m: Array, importance: Array) -> Array:
     """Two lines: the mean of the output given m, from the channel's centre, and its variance."""
-    parts = parts_at(setting, m)
+    parts = parts_at(regime, m)
 
     def about(centres: Array) -> Array:
-        def powers(part: Part, row: Array, s: Array, _: Array) -> list[Array]:
-            shift, variance = part.arm.scatter(part.pivot[row] + s)
+        def powers(part: FloatPart, row: Array, s: Array, _: Array) -> list[Array]:
+            shift, variance = part.run.scatter(part.pivot[row] + s)
             offset = part.output(row, s) - centres[row] + shift
             return [offset, offset**2 + variance]
 

@@ -5,13 +5,13 @@ from collections import defaultdict
 import numpy as np
 
 from symglm.methods.floats.nested import fisher_rounding, output_panels, parts_at, rounding_floor, shares_of
-from symglm.methods.floats.parts import Part
-from symglm.methods.floats.posteriors import Observed, Posterior
-from symglm.methods.floats.quadrature import EPSILON, Array, Panels
-from symglm.methods.floats.setting import Setting
+from symglm.methods.floats.parts import FloatPart
+from symglm.methods.floats.posteriors import NoisyPart, PartPosterior
+from symglm.methods.floats.quadrature import EPSILON, Array, FloatPanels
+from symglm.methods.floats.regime import Regime
 
 
-def _lines(setting: Setting, found: list[Posterior], exact: bool = False) -> tuple[Array, Array, Array]:
+def _lines(regime: Regime, found: list[PartPosterior], exact: bool = False) -> tuple[Array, Array, Array]:
     """The logarithm of each part's density and of their sum, and what is to be averaged against them."""
     logs = np.array([np.nan_to_num(part.log, nan=-np.inf, neginf=-np.inf) for part in found])
     log, log_shares = shares_of(logs)
@@ -19,27 +19,27 @@ def _lines(setting: Setting, found: list[Posterior], exact: bool = False) -> tup
         [np.where(share > -700, np.exp(share) * part.score, 0) for part, share in zip(found, log_shares, strict=True)]
     )
     score, size = scores.sum(axis=0), EPSILON * (abs(log) + (not exact))
-    lines = [-log, 0 * score, score**2, 2 * size, fisher_rounding(setting, score, abs(scores).sum(axis=0))]
+    lines = [-log, 0 * score, score**2, 2 * size, fisher_rounding(regime, score, abs(scores).sum(axis=0))]
     return logs, log, np.where(np.isfinite(log), lines, 0.0)
 
 
-def _at(part: Observed, row: Array, s: Array) -> Posterior:
+def _at(part: NoisyPart, row: Array, s: Array) -> PartPosterior:
     """The density of the output that s gives."""
     t, h = part.pivot[row] + s, s - part.centre[row]
-    log = part.law.log_density(h) + part.log_weight(t) - part.arm.value.slope.log(t)
-    return Posterior(log, 0.0, 0.0, part.law.score(h) * part.moves)
+    log = part.law.log_density(h) + part.log_weight(t) - part.run.value.slope.log(t)
+    return PartPosterior(log, 0.0, 0.0, part.law.score(h) * part.moves)
 
 
-def _density(part: Observed, row: Array, y: Array, matters: Array) -> Posterior:
-    if part.arm.spread:
+def _density(part: NoisyPart, row: Array, y: Array, matters: Array) -> PartPosterior:
+    if part.run.spread:
         return part.posterior(row, y, matters)
     s = part.preimage(np.repeat(row, y.shape[1]), y.ravel(), 0.0).reshape(y.shape)
     found, column = _at(part, row[:, None], s), row[:, None]
     return found._replace(log=np.where((part.low[column] < s) & (s < part.high[column]), found.log, -np.inf))
 
 
-def panels_along(curve: Observed, continuous: list[Observed]) -> tuple[Panels, list[Observed]]:
-    """Panels in t for one monotone arm, and the other parts that have some output in common with it."""
+def panels_along(curve: NoisyPart, continuous: list[NoisyPart]) -> tuple[FloatPanels, list[NoisyPart]]:
+    """Panels in t for one monotone run, and the other parts that have some output in common with it."""
     rows = np.arange(len(curve.m))
     low, high = curve.extent()
     others = [part for part in continuous if part is not curve]
@@ -49,58 +49,58 @@ def panels_along(curve: Observed, continuous: list[Observed]) -> tuple[Panels, l
         outputs, widths = part.marks(0.0)
         places = [curve.preimage(rows, y, 0.0) for y in outputs.T]
         for s, width in zip(places, widths.T, strict=True):
-            slope = abs(curve.arm.value.slope(curve.pivot + s))
+            slope = abs(curve.run.value.slope(curve.pivot + s))
             inside = (curve.low < s) & (s < curve.high)
             panels = panels.cut(np.zeros(1), -np.where(inside & (width == 0), s, np.inf))
             sharp.append((s, np.where(inside & (width > 0), width / slope, np.inf)))
-    for s, end in ((curve.start, curve.arm.low), (curve.stop, curve.arm.high)):
-        if np.isfinite(end) and not 1e-8 < abs(curve.arm.value.slope(np.float64(end))) < 1e8:
-            sharp.append((s, np.full(len(rows), 1e-13 * np.sqrt(curve.setting.v or curve.law.variance))))
+    for s, end in ((curve.start, curve.run.low), (curve.stop, curve.run.high)):
+        if np.isfinite(end) and not 1e-8 < abs(curve.run.value.slope(np.float64(end))) < 1e8:
+            sharp.append((s, np.full(len(rows), 1e-13 * np.sqrt(curve.regime.v or curve.law.variance))))
     if sharp:
         panels = panels.graded(*(np.array(line).T for line in zip(*sharp, strict=True)))
     return panels, others
 
 
-def _along(curve: Observed, continuous: list[Observed], importance: Array) -> Array:
-    """The share of one monotone arm. It is integrated in t, where a saturating output is still resolved."""
-    setting, (panels, others) = curve.setting, panels_along(curve, continuous)
+def _along(curve: NoisyPart, continuous: list[NoisyPart], importance: Array) -> Array:
+    """The share of one monotone run. It is integrated in t, where a saturating output is still resolved."""
+    regime, (panels, others) = curve.regime, panels_along(curve, continuous)
 
     def integrand(row: Array, s: Array, matters: Array) -> Array:
         column = row[:, None]
         y = curve.output(column, s)
         density = np.exp(curve.law.log_density(s - curve.centre[column]) + curve.log_weight(curve.pivot[column] + s))
         found = [_at(curve, column, s), *(_density(part, row, y, matters) for part in others)]
-        return density * _lines(setting, found)[2]
+        return density * _lines(regime, found)[2]
 
-    return setting.rule.integrate(integrand, panels, importance, rounding_floor)
+    return regime.rule.integrate(integrand, panels, importance, rounding_floor)
 
 
-def atoms(setting: Setting, m: Array) -> Array:
-    """The share of the flat arms."""
+def atoms(regime: Regime, m: Array) -> Array:
+    """The share of the flat runs."""
     total, levels = np.zeros((5, len(m))), defaultdict(list)
-    for placed in setting.placed:
-        if placed.arm.is_flat and (part := Part(placed, setting, m)).active.any():
-            levels[f"{part.arm.level + 0.0:.14g}"].append(Posterior(part.chance[0], 0.0, 0.0, part.chance[1]))
+    for placed in regime.placed:
+        if placed.run.is_flat and (part := FloatPart(placed, regime, m)).active.any():
+            levels[f"{part.run.level + 0.0:.14g}"].append(PartPosterior(part.chance[0], 0.0, 0.0, part.chance[1]))
     for found in levels.values():
-        _, log, lines = _lines(setting, found, exact=len(found) == 1)
+        _, log, lines = _lines(regime, found, exact=len(found) == 1)
         total += np.exp(log) * lines
     return total
 
 
-def noiseless(setting: Setting, m: Array, importance: Array) -> Array:
-    total = atoms(setting, m)
-    if all(placed.arm.is_flat for placed in setting.placed):
+def noiseless(regime: Regime, m: Array, importance: Array) -> Array:
+    total = atoms(regime, m)
+    if all(placed.run.is_flat for placed in regime.placed):
         return total
-    continuous = [part for part in parts_at(setting, m) if not part.arm.is_flat]
-    scattered = np.array([part.arm.spread is not None for part in continuous])
+    continuous = [part for part in parts_at(regime, m) if not part.run.is_flat]
+    scattered = np.array([part.run.spread is not None for part in continuous])
     for part in continuous:
-        if not part.arm.spread:
+        if not part.run.spread:
             total += _along(part, continuous, importance)
 
     def integrand(row: Array, y: Array, matters: Array) -> Array:
-        logs, _, lines = _lines(setting, [_density(part, row, y, matters) for part in continuous])
+        logs, _, lines = _lines(regime, [_density(part, row, y, matters) for part in continuous])
         return np.exp(logs[scattered]).sum(axis=0) * lines
 
     if scattered.any():
-        total += setting.rule.integrate(integrand, output_panels(continuous, 0.0, 0.0), importance, rounding_floor)
+        total += regime.rule.integrate(integrand, output_panels(continuous, 0.0, 0.0), importance, rounding_floor)
     return total

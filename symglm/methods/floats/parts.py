@@ -1,4 +1,4 @@
-"""What one arm contributes to the law of the output, for a batch of values of m."""
+"""What one run contributes to the law of the output, for a batch of values of m."""
 
 import math
 from collections.abc import Callable
@@ -9,50 +9,50 @@ import numpy as np
 from scipy.special import ndtr
 
 from symglm.methods.floats.laws import mass_between
-from symglm.methods.floats.quadrature import EPSILON, Array, Panels
-from symglm.methods.floats.setting import Placed, Setting
+from symglm.methods.floats.quadrature import EPSILON, Array, FloatPanels
+from symglm.methods.floats.regime import PlacedRun, Regime
 
 
-class Part:
-    """An arm at each m of a batch.
+class FloatPart:
+    """A run at each m of a batch.
 
     So that a narrow law keeps its digits, t is measured (as s) from a `pivot` near m, and outputs from `origin`.
     """
 
-    def __init__(self, placed: Placed, setting: Setting, m: Array, origin: Array | None = None) -> None:
-        self.arm, self.law, self.moves, self.setting = placed.arm, placed.law, placed.moves, setting
+    def __init__(self, placed: PlacedRun, regime: Regime, m: Array, origin: Array | None = None) -> None:
+        self.run, self.law, self.moves, self.regime = placed.run, placed.law, placed.moves, regime
         self.m = m * placed.moves
         self.pivot = np.where(abs(self.m) > 4 * (self.law.high - self.law.low), self.m, 0.0)
         self.centre = self.m - self.pivot
-        self.start, self.stop = self.arm.low - self.pivot, self.arm.high - self.pivot
+        self.start, self.stop = self.run.low - self.pivot, self.run.high - self.pivot
         self.low = np.maximum(self.start, self.centre + self.law.low)
         self.high = np.minimum(self.stop, self.centre + self.law.high)
         self.is_point = self.law.variance == 0
         self.active = (self.start <= 0) & (self.stop > 0) if self.is_point else self.low < self.high
-        self.by_parts = setting.by_parts or self.is_point
-        self._anchor = np.clip(self.pivot, *self.arm.ends)
-        self.level = self.arm.output(self._anchor)
+        self.by_parts = regime.by_parts or self.is_point
+        self._anchor = np.clip(self.pivot, *self.run.ends)
+        self.level = self.run.output(self._anchor)
         self.origin = np.zeros_like(m) if origin is None else origin
 
     @property
     def knots(self) -> Array:
-        return self.arm.knots
+        return self.run.knots
 
     def output(self, row: Any, s: Array) -> Array:
         anchor = self._anchor[row]
         step = s + (self.pivot[row] - anchor)
-        return (self.level[row] - self.origin[row]) + self.arm.value.change(anchor, step)
+        return (self.level[row] - self.origin[row]) + self.run.value.change(anchor, step)
 
     def log_weight(self, t: Array) -> Any:
-        return self.arm.log_weight if self.arm.weight.is_constant else self.arm.weight.log(t)
+        return self.run.log_weight if self.run.weight.is_constant else self.run.weight.log(t)
 
-    def panels(self, rows: Array, low: Array, high: Array, origins: Any = 0.0) -> Panels:
-        """Panels in s − origins that resolve the law and the arm; the k-th integral is at m[rows[k]]."""
-        panels = Panels.between(low - origins, high - origins).cut(self.law.knots, origins - self.centre[rows])
+    def panels(self, rows: Array, low: Array, high: Array, origins: Any = 0.0) -> FloatPanels:
+        """Panels in s − origins that resolve the law and the run; the k-th integral is at m[rows[k]]."""
+        panels = FloatPanels.between(low - origins, high - origins).cut(self.law.knots, origins - self.centre[rows])
         return panels.cut(self.knots, origins + self.pivot[rows])
 
     def average(self, function: Callable[[Array, Array, Array], list], importance: Array) -> Array:
-        """For each m, the integrals over the arm of `function`(row, s, importance) against the law and weight."""
+        """For each m, the integrals over the run of `function`(row, s, importance) against the law and weight."""
         rows = np.arange(len(self.m))
 
         def integrand(row: Array, s: Array, matters: Array) -> Array:
@@ -64,30 +64,30 @@ class Part:
 
         if self.is_point:
             return np.where(self.active, integrand(rows, self.centre[:, None], importance[:, None])[..., 0], 0)
-        return self.setting.rule.integrate(integrand, self.panels(rows, self.low, self.high), importance)
+        return self.regime.rule.integrate(integrand, self.panels(rows, self.low, self.high), importance)
 
     def edges(self) -> list[tuple[int, Array]]:
         """The ends whose motion changes the part: the sign of each, and its place."""
-        ends = (1, self.start, self.arm.low), (-1, self.stop, self.arm.high)
+        ends = (1, self.start, self.run.low), (-1, self.stop, self.run.high)
         return [
             (sign, s)
-            for (sign, s, end), jumps in zip(ends, self.arm.jumps, strict=True)
+            for (sign, s, end), jumps in zip(ends, self.run.jumps, strict=True)
             if math.isfinite(end) and (jumps or not self.by_parts) and not self.is_point
         ]
 
     @cached_property
     def chance(self) -> tuple[Array, Array]:
-        """For a flat arm: the logarithm of its probability, and the slope of that in m."""
-        if self.arm.weight.is_constant and self.is_point:
-            return np.where(self.active, self.arm.log_weight, -np.inf), np.zeros_like(self.m)
-        if self.arm.weight.is_constant and self.law.is_gaussian:
+        """For a flat run: the logarithm of its probability, and the slope of that in m."""
+        if self.run.weight.is_constant and self.is_point:
+            return np.where(self.active, self.run.log_weight, -np.inf), np.zeros_like(self.m)
+        if self.run.weight.is_constant and self.law.is_gaussian:
             low, high = ((s - self.centre) / math.sqrt(self.law.variance) for s in (self.start, self.stop))
             mass, rest = mass_between(low, high), ndtr(low) + ndtr(-high)
             if (high - low)[0] > 0.01:
-                log = np.where(rest < 0.5, np.log1p(-rest), np.log(mass)) + self.arm.log_weight
+                log = np.where(rest < 0.5, np.log1p(-rest), np.log(mass)) + self.run.log_weight
                 return self._with_edges(log, 0.0)
         mass, slope = self.average(
-            lambda row, s, _: [1.0, self.arm.weight.log_slope(self.pivot[row] + s)], np.ones_like(self.m)
+            lambda row, s, _: [1.0, self.run.weight.log_slope(self.pivot[row] + s)], np.ones_like(self.m)
         )
         return self._with_edges(np.log(mass), slope / mass)
 
@@ -100,14 +100,14 @@ class Part:
     def marks(self, blur: float) -> tuple[Array, Array]:
         """Outputs at which the density, blurred, has a feature, and its width (infinite if there is none)."""
         row = np.arange(len(self.m))[:, None]
-        if self.arm.is_flat:
+        if self.run.is_flat:
             return (self.level - self.origin)[:, None], np.full(row.shape, blur)
         wanted = self.centre[row] + np.concatenate([[self.law.low, self.law.high], self.law.centres])
         s = np.clip(wanted, self.low[row], self.high[row])
         tail = math.sqrt(self.law.variance) if self.law.is_gaussian else np.ptp(self.law.knots) / 20
         widths = np.concatenate([[tail, tail], self.law.scales]) * (s == wanted)
         s = np.where(self.active[row], s, self._anchor[row] - self.pivot[row])
-        widths = np.nan_to_num(widths * self.arm.value.slope(self.pivot[row] + s))
+        widths = np.nan_to_num(widths * self.run.value.slope(self.pivot[row] + s))
         return self.output(row, s), np.where(self.active[row], np.hypot(blur, widths), np.inf)
 
     def extent(self) -> tuple[Array, Array]:
@@ -119,7 +119,7 @@ class Part:
         """The s in the window whose output is y within `tolerance`, or the nearer end of the window."""
         low, high = self.low[row], self.high[row]
         first, last = (self.output(slice(None), end)[row] for end in (self.low, self.high))
-        outputs, places = self.arm.table
+        outputs, places = self.run.table
         direction = 1 if places[-1] > places[0] else -1
         s = np.clip(np.interp(y + self.origin[row], outputs, places) - self.pivot[row], low, high)
         below, above = direction * (y - first) <= 0, direction * (y - last) >= 0
@@ -132,7 +132,7 @@ class Part:
             here = s[todo]
             miss = self.output(row[todo], here) - y[todo]
             low, high = np.where(direction * miss < 0, here, low), np.where(direction * miss > 0, here, high)
-            step = here - miss / self.arm.value.slope(self.pivot[row[todo]] + here)
+            step = here - miss / self.run.value.slope(self.pivot[row[todo]] + here)
             step = np.where((low <= step) & (step <= high) & (attempt < 6 or attempt % 2), step, (low + high) / 2)
             rough = abs(miss) > tolerance[todo] + 2 * EPSILON * abs(y[todo])
             s[todo] = np.where(rough, step, here)

@@ -10,20 +10,20 @@ from itertools import pairwise
 import numpy as np
 from scipy.special import ndtr
 
-from symglm.methods.floats.arms import Arm
 from symglm.methods.floats.laws import mass_between
-from symglm.methods.floats.quadrature import EPSILON, Array, Panels
-from symglm.methods.floats.setting import Setting
+from symglm.methods.floats.quadrature import EPSILON, Array, FloatPanels
+from symglm.methods.floats.regime import Regime
+from symglm.methods.floats.runs import FloatRun
 from symglm.methods.floats.shared import summed
 
-_MOST_ARMS = 6
+_MOST_RUNS = 6
 _REACH = 8.0
 _ROOT_TWO_PI = math.sqrt(2 * math.pi)
 
 
-def _cut_off(arm: Arm, mean: Array, deviation: float) -> tuple[Array, Array, Array]:
-    """The mass of a Gaussian on the arm, and the terms from the ends in its standardised first and second moment."""
-    low, high = ((end - mean) / deviation if math.isfinite(end) else None for end in (arm.low, arm.high))
+def _cut_off(run: FloatRun, mean: Array, deviation: float) -> tuple[Array, Array, Array]:
+    """The mass of a Gaussian on the run, and the terms from the ends in its standardised first and second moment."""
+    low, high = ((end - mean) / deviation if math.isfinite(end) else None for end in (run.low, run.high))
     if low is not None and high is not None:
         left, right = np.exp(low * low / -2) / _ROOT_TWO_PI, np.exp(high * high / -2) / _ROOT_TWO_PI
         return mass_between(low, high), left - right, low * left - high * right
@@ -33,27 +33,27 @@ def _cut_off(arm: Arm, mean: Array, deviation: float) -> tuple[Array, Array, Arr
     return ndtr(-side * end), height, end * height
 
 
-def _linear(arm: Arm, setting: Setting) -> list[float]:
-    if not arm.slope:
+def _linear(run: FloatRun, regime: Regime) -> list[float]:
+    if not run.slope:
         return [0.0, 0.0, 0.0]
-    v, noise, gain = setting.v, setting.noise, arm.slope**2
+    v, noise, gain = regime.v, regime.noise, run.slope**2
     if noise == math.inf:
         return [gain * v / 2, gain * v, gain]
     return [math.log1p(gain * v / noise) / 2, gain * v * noise / (gain * v + noise), gain / (gain * v + noise)]
 
 
-def _terms(arm: Arm, setting: Setting, m: Array, y: Array) -> tuple[Array, Array, Array, Array]:
-    """The arm's share of √(2π·noise)·p(y|m), of its slope in m, and of that times the moments of X − y."""
-    v, noise, slope = setting.v, setting.noise, arm.slope
+def _terms(run: FloatRun, regime: Regime, m: Array, y: Array) -> tuple[Array, Array, Array, Array]:
+    """The run's share of √(2π·noise)·p(y|m), of its slope in m, and of that times the moments of X − y."""
+    v, noise, slope = regime.v, regime.noise, run.slope
     if not slope:
-        mass, height, _ = _cut_off(arm, m, math.sqrt(v))
-        offset = arm.level - y
+        mass, height, _ = _cut_off(run, m, math.sqrt(v))
+        offset = run.level - y
         bell = np.exp(offset * offset / (-2 * noise))
         return bell * mass, bell * (height / math.sqrt(v)), (bell * offset) * mass, (bell * offset**2) * mass
     total = slope**2 * v + noise
     deviation = math.sqrt(v * noise / total)
-    pull = (y - (arm.level + slope * (m - arm.base))) / total
-    mass, height, bend = _cut_off(arm, m + (slope * v) * pull, deviation)
+    pull = (y - (run.level + slope * (m - run.base))) / total
+    mass, height, bend = _cut_off(run, m + (slope * v) * pull, deviation)
     bell = np.exp(pull * pull * (-total / 2) + math.log(noise / total) / 2)
     density, edge, offset = bell * mass, bell * height * (slope * deviation), -noise * pull
     first = offset * density + edge
@@ -61,32 +61,32 @@ def _terms(arm: Arm, setting: Setting, m: Array, y: Array) -> tuple[Array, Array
     return density, (-slope / noise) * (first - edge) + edge / (slope * v), first, second
 
 
-def _output_panels(arms: list[Arm], setting: Setting, m: Array, weights: Array) -> Panels:
+def _output_panels(runs: list[FloatRun], regime: Regime, m: Array, weights: Array) -> FloatPanels:
     """Fine around the output at each corner, and as coarse as the blurred input allows in between."""
-    deviation, spread = setting.deviation, math.sqrt(setting.v)
+    deviation, spread = regime.deviation, math.sqrt(regime.v)
     margins = spread * np.sqrt(np.maximum(_REACH**2 + 4 + 2 * np.log(weights / weights.max()), 9))
     least, greatest = (m - margins).min(), (m + margins).max()
     corners, ends, coarsest = set(), [], math.inf
-    for arm in arms:
-        slope = arm.slope or 0.0
-        low, high = max(arm.low, least), min(arm.high, greatest)
-        corners |= {arm.level + slope * (t - arm.base) for t in (arm.low, arm.high) if math.isfinite(t)}
-        ends += [arm.level + slope * (t - arm.base) for t in (low, high) if low < high]
+    for run in runs:
+        slope = run.slope or 0.0
+        low, high = max(run.low, least), min(run.high, greatest)
+        corners |= {run.level + slope * (t - run.base) for t in (run.low, run.high) if math.isfinite(t)}
+        ends += [run.level + slope * (t - run.base) for t in (low, high) if low < high]
         coarsest = min(coarsest, 5.5 * math.hypot(slope * spread, deviation)) if slope else coarsest
     edges, last = [min(ends) - _REACH * deviation], max(ends) + _REACH * deviation
     while edges[-1] < last and len(edges) < 60:
         gaps = [corner - edges[-1] for corner in corners]
         edges.append(edges[-1] + min(coarsest, *(max(3.6 * deviation, 0.6 * gap, -1.2 * gap) for gap in gaps)))
-    return Panels.between(edges[:-1], edges[1:]) if edges[-1] >= last else Panels.between([], [])
+    return FloatPanels.between(edges[:-1], edges[1:]) if edges[-1] >= last else FloatPanels.between([], [])
 
 
-def _noisy(arms: list[Arm], setting: Setting, m: Array, weights: Array) -> Array:
-    noise = setting.noise
-    blur = 4 * EPSILON / math.sqrt(setting.v)
+def _noisy(runs: list[FloatRun], regime: Regime, m: Array, weights: Array) -> Array:
+    noise = regime.noise
+    blur = 4 * EPSILON / math.sqrt(regime.v)
 
     def lines(y: Array, _: Array) -> Array:
-        first_arm, *others = (_terms(arm, setting, m, y[:, None]) for arm in arms)
-        density, slope, first, second = (sum(rest, own) for own, *rest in zip(first_arm, *others, strict=True))
+        first_run, *others = (_terms(run, regime, m, y[:, None]) for run in runs)
+        density, slope, first, second = (sum(rest, own) for own, *rest in zip(first_run, *others, strict=True))
         density += 1e-200
         found = np.empty((5, *density.shape))
         found[0] = second / (-2 * noise) - density * np.log(density)
@@ -96,25 +96,25 @@ def _noisy(arms: list[Arm], setting: Setting, m: Array, weights: Array) -> Array
         found[4] = (2 * blur) * abs(slope)
         return found
 
-    unit = _ROOT_TWO_PI * setting.deviation
+    unit = _ROOT_TWO_PI * regime.deviation
     least = np.outer([0, 1e-3 * noise * unit, 0, 0, 0], np.ones_like(m))
-    return summed(setting.rule, lines, _output_panels(arms, setting, m, weights), weights, least) / unit
+    return summed(regime.rule, lines, _output_panels(runs, regime, m, weights), weights, least) / unit
 
 
-def _steps(arms: list[Arm], setting: Setting, m: Array, _: Array) -> Array:
-    """With no noise, and a different value on each arm."""
-    mass, height, _ = np.transpose([_cut_off(arm, m, math.sqrt(setting.v)) for arm in arms], (1, 0, 2))
+def _steps(runs: list[FloatRun], regime: Regime, m: Array, _: Array) -> Array:
+    """With no noise, and a different value on each run."""
+    mass, height, _ = np.transpose([_cut_off(run, m, math.sqrt(regime.v)) for run in runs], (1, 0, 2))
     mass += 1e-300
-    entropy, fisher = -(mass * np.log(mass)).sum(axis=0), (height * height / mass).sum(axis=0) / setting.v
+    entropy, fisher = -(mass * np.log(mass)).sum(axis=0), (height * height / mass).sum(axis=0) / regime.v
     return np.array([entropy, 0 * m, fisher, 2 * EPSILON + 0 * m, 8 * EPSILON * fisher])
 
 
-def _unobserved(arms: list[Arm], setting: Setting, m: Array, _: Array) -> Array:
+def _unobserved(runs: list[FloatRun], regime: Regime, m: Array, _: Array) -> Array:
     """With no observation, the MMSE; and the limits of the other two lines times the noise."""
-    deviation = math.sqrt(setting.v)
-    mass, height, bend = np.transpose([_cut_off(arm, m, deviation) for arm in arms], (1, 0, 2))
-    slopes = np.array([[arm.slope] for arm in arms])
-    levels, rise = np.array([arm.level + (arm.slope or 0) * (m - arm.base) for arm in arms]), slopes * deviation
+    deviation = math.sqrt(regime.v)
+    mass, height, bend = np.transpose([_cut_off(run, m, deviation) for run in runs], (1, 0, 2))
+    slopes = np.array([[run.slope] for run in runs])
+    levels, rise = np.array([run.level + (run.slope or 0) * (m - run.base) for run in runs]), slopes * deviation
     levels -= (levels * mass + rise * height).sum(axis=0)
     variance = (levels * (levels * mass + 2 * rise * height) + rise**2 * (mass + bend)).sum(axis=0)
     slope = (levels * height / deviation + slopes * (mass + bend)).sum(axis=0)
@@ -130,49 +130,49 @@ def _lattice(corners: list[float], q: float, v: float, step: float) -> Array:
     return spans[0] if len(spans) == 1 else np.unique(np.concatenate(spans))
 
 
-def _arms(setting: Setting) -> list[Arm]:
-    """The arms, if they suit."""
-    arms, strands = [placed.arm for placed in setting.placed], setting.layout.strands
-    if len(strands) > 1 or strands[0].before or not (setting.v and 1 < len(arms) <= _MOST_ARMS):
+def _runs(regime: Regime) -> list[FloatRun]:
+    """The runs, if they suit."""
+    runs, forms = [placed.run for placed in regime.placed], regime.channel.forms
+    if len(forms) > 1 or forms[0].before or not (regime.v and 1 < len(runs) <= _MOST_RUNS):
         return []
-    if any(arm.slope is None for arm in arms) or any(a.high != b.low for a, b in pairwise(arms)):
+    if any(run.slope is None for run in runs) or any(a.high != b.low for a, b in pairwise(runs)):
         return []
-    if not setting.noise:
-        return arms if not any(arm.slope for arm in arms) and len({arm.level for arm in arms}) == len(arms) else []
+    if not regime.noise:
+        return runs if not any(run.slope for run in runs) and len({run.level for run in runs}) == len(runs) else []
     # Places are not measured from the corners here, so their rounding must be small against every scale.
-    unit = setting.deviation if setting.noise < math.inf else math.sqrt(setting.v)
-    is_resolved = all(abs(arm.level) < 1e3 * unit and arm.base**2 < 1e6 * setting.v for arm in arms)
-    is_weak = 1000 * setting.signal < setting.noise < math.inf and any(arm.slope for arm in arms)
-    return arms if is_resolved and not is_weak else []
+    unit = regime.deviation if regime.noise < math.inf else math.sqrt(regime.v)
+    is_resolved = all(abs(run.level) < 1e3 * unit and run.base**2 < 1e6 * regime.v for run in runs)
+    is_weak = 1000 * regime.signal < regime.noise < math.inf and any(run.slope for run in runs)
+    return runs if is_resolved and not is_weak else []
 
 
-def polygon(setting: Setting) -> Array | None:
+def polygon(regime: Regime) -> Array | None:
     """The five lines of `nested`, averaged over m. None if the channel or the point does not suit.
 
     At infinite noise they are those of `_unobserved`.
     """
-    if not (arms := _arms(setting)):
+    if not (runs := _runs(regime)):
         return None
-    q, v, rule, corners = setting.q, setting.v, setting.rule, [arm.low for arm in arms[1:]]
-    linear = np.transpose([_linear(arm, setting) for arm in arms])
-    is_noisy = 0 < setting.noise < math.inf
-    lines = _noisy if is_noisy else _unobserved if setting.noise else _steps
+    q, v, rule, corners = regime.q, regime.v, regime.rule, [run.low for run in runs[1:]]
+    linear = np.transpose([_linear(run, regime) for run in runs])
+    is_noisy = 0 < regime.noise < math.inf
+    lines = _noisy if is_noisy else _unobserved if regime.noise else _steps
     step = 7.2 / rule.order * math.sqrt(q * v / (q + v))
     for _ in range(3):
         k = _lattice(corners, q, v, step) if q else np.zeros(1)
         m = k * step
         weights = np.exp(m * m / (-2 * q)) * (step / math.sqrt(2 * math.pi * q)) if q else np.ones(1)
-        # The last column is for z itself, whose mass on each arm is the mean of that given m.
+        # The last column is for z itself, whose mass on each run is the mean of that given m.
         means, deviations = np.append(m, 0.0), np.sqrt(np.append(v + 0 * m, q + v))
-        known = linear @ [ndtr((arm.high - means) / deviations) - ndtr((arm.low - means) / deviations) for arm in arms]
-        excess = lines(arms, setting, m, weights)
+        known = linear @ [ndtr((run.high - means) / deviations) - ndtr((run.low - means) / deviations) for run in runs]
+        excess = lines(runs, regime, m, weights)
         # That line is a multiple of the total probability, which shows whether the panels in y missed anything.
         if is_noisy and abs(excess[3] / (8 * EPSILON) - 1) @ weights > 1e-13 * weights.sum():
             return None
         excess[:3] -= known[:, :-1]
         found = excess @ weights
         found[:3] += known[:, -1]
-        scales = linear.max(axis=1) + (np.array([1, setting.noise, 0]) * weights.sum() if lines != _unobserved else 0)
+        scales = linear.max(axis=1) + (np.array([1, regime.noise, 0]) * weights.sum() if lines != _unobserved else 0)
         if (found[:3] < 1e-3 * scales).any() or found[4] > 1e-12 * found[2]:
             return None
         # Every other node gives a rule with at least two thirds as many digits.

@@ -35,7 +35,7 @@ def _projections(order: int) -> Array:
     return basis * weights[:, None] * np.sqrt(2 * degrees + 1)
 
 
-class Panels(NamedTuple):
+class FloatPanels(NamedTuple):
     """Intervals, each of which belongs to the integral numbered `row`."""
 
     row: Array
@@ -43,25 +43,25 @@ class Panels(NamedTuple):
     high: Array
 
     @staticmethod
-    def between(low: Any, high: Any) -> "Panels":
+    def between(low: Any, high: Any) -> "FloatPanels":
         """One panel for each row whose interval is not empty."""
         low, high = np.array(low, float, ndmin=1), np.array(high, float, ndmin=1)
-        return Panels(np.arange(len(low)), low, high).where(low < high)
+        return FloatPanels(np.arange(len(low)), low, high).where(low < high)
 
-    def where(self, chosen: Any) -> "Panels":
-        return Panels(self.row[chosen], self.low[chosen], self.high[chosen])
+    def where(self, chosen: Any) -> "FloatPanels":
+        return FloatPanels(self.row[chosen], self.low[chosen], self.high[chosen])
 
-    def divided(self, counts: Any) -> "Panels":
+    def divided(self, counts: Any) -> "FloatPanels":
         """Each panel in `counts` equal parts."""
         counts = counts + np.zeros_like(self.row)
         parent, place = _ragged(counts)
         low, high, count = self.low[parent], self.high[parent], counts[parent]
         step = (high - low) / count
-        return Panels(
+        return FloatPanels(
             self.row[parent], low + place * step, np.where(place + 1 == count, high, low + (place + 1) * step)
         )
 
-    def cut(self, knots: Array, origins: Any = 0.0) -> "Panels":
+    def cut(self, knots: Array, origins: Any = 0.0) -> "FloatPanels":
         """Cut at the sorted `knots`, which each row measures from its own origin."""
         if not len(knots):
             return self
@@ -72,9 +72,9 @@ class Panels(NamedTuple):
         index, low, high = first[parent] + place, self.low[parent], self.high[parent]
         left, right = (np.clip(knots.take(i, mode="clip") - shift[parent], low, high) for i in (index - 1, index))
         left, right = np.where(place == 0, low, left), np.where(place + 1 == counts[parent], high, right)
-        return Panels(self.row[parent], left, right).where(left < right)
+        return FloatPanels(self.row[parent], left, right).where(left < right)
 
-    def graded(self, centres: Array, scales: Array) -> "Panels":
+    def graded(self, centres: Array, scales: Array) -> "FloatPanels":
         """Panels that resolve a feature of width `scales` at each of `centres`, and grow geometrically away.
 
         Both hold one line for each row, or one line for all.
@@ -89,18 +89,18 @@ class Panels(NamedTuple):
             step = allowed.min(axis=1, initial=np.inf)
             more = low + 1.1 * step < high
             end = np.where(more, low + step, high)
-            found.append(Panels(row, low, end))
+            found.append(FloatPanels(row, low, end))
             row, low, high = row[more], end[more], high[more]
-        return Panels(*map(np.concatenate, zip(*found, strict=True)))
+        return FloatPanels(*map(np.concatenate, zip(*found, strict=True)))
 
-    def _graded_alone(self, centres: Array, widths: Array) -> "Panels":
+    def _graded_alone(self, centres: Array, widths: Array) -> "FloatPanels":
         """The same for one panel, with a quarter of the calls to NumPy."""
         edges, high = [self.low[0]], self.high[0]
         while edges[-1] < high:
             gap = centres - edges[-1]
             step = np.maximum(np.maximum(0.75 * gap, -3 * gap), widths).min(initial=np.inf)
             edges.append(edges[-1] + step if edges[-1] + 1.1 * step < high else high)
-        return Panels(self.row.repeat(len(edges) - 1), np.array(edges[:-1]), np.array(edges[1:]))
+        return FloatPanels(self.row.repeat(len(edges) - 1), np.array(edges[:-1]), np.array(edges[1:]))
 
     def nodes(self, order: int) -> tuple[Array, Array]:
         """Nodes and weights, one line for each panel."""
@@ -130,7 +130,7 @@ Integrand = Callable[[Array, Array, Array], Any]
 
 
 @dataclass
-class Rule:
+class Resolution:
     """One resolution. `unresolved` records the worst relative error that halving could not remove."""
 
     order: int = 20
@@ -138,13 +138,13 @@ class Rule:
     unresolved: float = 0.0
 
     @staticmethod
-    def finer() -> "Rule":
-        return Rule(26, 1e-13)
+    def finer() -> "Resolution":
+        return Resolution(26, 1e-13)
 
     def integrate(
         self,
         integrand: Integrand,
-        panels: Panels,
+        panels: FloatPanels,
         importance: Array,
         floor: Callable[[Array], Any] | None = None,
         width: int = 1,
@@ -175,7 +175,7 @@ class Rule:
             panels = panels.where(rough).divided(2)
         return results
 
-    def _on_panels(self, integrand: Integrand, panels: Panels, importance: Array, width: int) -> Array:
+    def _on_panels(self, integrand: Integrand, panels: FloatPanels, importance: Array, width: int) -> Array:
         blocks, step = [], _NODES_AT_ONCE // (self.order * (1 + width // 16)) + 1
         for start in range(0, max(len(panels.row), 1), step):
             checkpoint()
@@ -193,7 +193,7 @@ def resolved(
 
     A panel no longer than `least` is left as it is.
     """
-    found, panels, peak = [knots], Panels.between(knots[:-1], knots[1:]), np.zeros(1)
+    found, panels, peak = [knots], FloatPanels.between(knots[:-1], knots[1:]), np.zeros(1)
     for _ in range(4 * _MOST_HALVINGS):
         values = np.nan_to_num(function(panels.nodes(order)[0]), posinf=0, neginf=0)
         peak = np.maximum(peak, abs(values).max(axis=(1, 2), initial=0))

@@ -9,6 +9,7 @@ from symglm.algebra.functions import z
 from symglm.analysis.lowering import Branch, Lowered
 from symglm.errors import AccuracyError
 from symglm.methods.floats import counts
+from symglm.methods.floats.forms import forms_of, is_entangled
 from symglm.methods.floats.formulas import number
 from symglm.methods.floats.grid import quickest
 from symglm.methods.floats.infinities import fisher_diverges
@@ -17,11 +18,10 @@ from symglm.methods.floats.mixtures import mixture
 from symglm.methods.floats.nested import moments, over_m
 from symglm.methods.floats.noiseless import noiseless
 from symglm.methods.floats.polygons import polygon
-from symglm.methods.floats.quadrature import EPSILON, Array, Rule
-from symglm.methods.floats.setting import Layout, Setting
+from symglm.methods.floats.quadrature import EPSILON, Array, Resolution
+from symglm.methods.floats.regime import FloatChannel, Regime
 from symglm.methods.floats.shared import in_clusters
 from symglm.methods.floats.sharp import no_noise
-from symglm.methods.floats.strands import is_entangled, strands_of
 
 _WORST_ERROR = 1e-7
 """`Kernel` refuses a result whose relative error may exceed this."""
@@ -37,7 +37,7 @@ class Kernel:
 
     def __init__(self, lowered: Lowered) -> None:
         self._before, self._after = number(lowered.noise_before), number(lowered.noise_after)
-        self._layouts: dict[int, Layout] = {}
+        self._channels: dict[int, FloatChannel] = {}
         self._line = _line(lowered)
         self._branches, self._rate = lowered.branches, None
         if lowered.poisson_rate is not None:
@@ -56,28 +56,28 @@ class Kernel:
         information, mmse, fisher = _checked(rules, [self.observe_by(rule, q, v, noise)[0] for rule in rules])
         return float(information), float(mmse), float(fisher)
 
-    def _rules(self) -> list[Rule]:
+    def _rules(self) -> list[Resolution]:
         """Fixed nodes for a variable do not check themselves, so they take a second resolution."""
-        return [Rule(), Rule.finer()] if self._entangled else [Rule()]
+        return [Resolution(), Resolution.finer()] if self._entangled else [Resolution()]
 
-    def _layout(self, rule: Rule) -> Layout:
+    def _channel(self, rule: Resolution) -> FloatChannel:
         order = rule.order if self._entangled else 0
-        if order not in self._layouts:
-            self._layouts[order] = Layout(strands_of(self._branches, order))
-        return self._layouts[order]
+        if order not in self._channels:
+            self._channels[order] = FloatChannel(forms_of(self._branches, order))
+        return self._channels[order]
 
     @np.errstate(all="ignore")
-    def moment_by(self, rule: Rule, rho: float, power: int = 2) -> Array:
+    def moment_by(self, rule: Resolution, rho: float, power: int = 2) -> Array:
         """E X² or E X at one resolution, and the size of its terms."""
         if self._rate:
             return np.sum([self._rate.moment_by(rule, rho, k + 1) for k in range(power)], axis=0)
         rho, after = rho + self._before, self._after * (power - 1)
         if self._line:
             return np.full(2, self._line[0] ** power + (power - 1) * self._line[1] ** 2 * rho + after)
-        return mean_power(Setting(self._layout(rule), 0.0, rho, math.inf, rule), power) + after
+        return mean_power(Regime(self._channel(rule), 0.0, rho, math.inf, rule), power) + after
 
     @np.errstate(all="ignore")
-    def observe_by(self, rule: Rule, q: float, v: float, noise: float) -> Array:
+    def observe_by(self, rule: Resolution, q: float, v: float, noise: float) -> Array:
         """Two lines: the three numbers at one resolution, and their rounding errors."""
         if (found := self._faint_polygon(rule, q, v, noise)) is not None:
             return found
@@ -102,11 +102,11 @@ class Kernel:
         errors += [4 * EPSILON * x * (2 + abs(math.log(x))) if 0 < x < math.inf else 0 for x in abs(values)]
         return found
 
-    def _unobserved_polygon(self, rule: Rule, q: float, v: float) -> Array | None:
-        layout = self._layout(rule)
-        return polygon(Setting(layout, q, v, math.inf, rule)) if layout.moves and not self._rate else None
+    def _unobserved_polygon(self, rule: Resolution, q: float, v: float) -> Array | None:
+        channel = self._channel(rule)
+        return polygon(Regime(channel, q, v, math.inf, rule)) if channel.moves and not self._rate else None
 
-    def _faint_polygon(self, rule: Rule, q: float, v: float, noise: float) -> Array | None:
+    def _faint_polygon(self, rule: Resolution, q: float, v: float, noise: float) -> Array | None:
         """To first order in 1/noise, where the next order is beyond the digits of floats."""
         if self._line or self._after or not (v and _FAINT / 10 * (q + v) < noise < math.inf):
             return None
@@ -117,7 +117,7 @@ class Kernel:
         values = found[:3] / [noise, 1, noise]
         return np.array([values, values * (10 * max(share, (q + v) / noise) + 1e-13)])
 
-    def _mend_small_information(self, rule: Rule, q: float, v: float, noise: float, found: Array) -> None:
+    def _mend_small_information(self, rule: Resolution, q: float, v: float, noise: float, found: Array) -> None:
         """It is half the integral of the MMSE over 1/noise, and then the MMSE hardly changes."""
         last = found[0, 1]
         first = self._integrated(rule, q, v, math.inf)[0, 1] if last else 0.0
@@ -130,7 +130,7 @@ class Kernel:
             if (error := information * bend * min(1, 10 * (bend / (drop + EPSILON)) ** 2)) < found[1, 0]:
                 found[:, 0] = information, error
 
-    def _mend_small_fisher(self, rule: Rule, q: float, v: float, noise: float, found: Array) -> None:
+    def _mend_small_fisher(self, rule: Resolution, q: float, v: float, noise: float, found: Array) -> None:
         """An even channel has none at q = 0. Near there it is a power series in q, read off where less cancels."""
         start, rounding = (self._integrated(rule, 0.0, v, noise) if q else found)[:, 2]
         if start > 10 * rounding:
@@ -142,42 +142,42 @@ class Kernel:
             found[0, 2] = share * (one[0] + (share - 1) * (two[0] / 2 - one[0]))
             found[1, 2] = share * (2 * one[1] + two[1])
 
-    def _integrated(self, rule: Rule, q: float, v: float, noise: float) -> Array:
+    def _integrated(self, rule: Resolution, q: float, v: float, noise: float) -> Array:
         if self._line:
             return np.array([_linear(self._line[1] ** 2, v, noise), np.zeros(3)])
         if noise == math.inf:
             return np.array([[0, self._variance_given_m(rule, q, v), 0], np.zeros(3)])
-        layout, lines = self._layout(rule), quickest if noise else _NOISELESS
+        channel, lines = self._channel(rule), quickest if noise else _NOISELESS
         if self._rate:
             if noise:
                 raise AccuracyError("Poisson counts cannot have noise added.")
             lines, noise = _COUNTS, counts.WIDTH
-        setting = Setting(layout, q, v, noise, rule)
+        regime = Regime(channel, q, v, noise, rule)
         if not self._rate:
             unresolved = rule.unresolved
-            if (found := (polygon if layout.moves else mixture)(setting)) is not None:
+            if (found := (polygon if channel.moves else mixture)(regime)) is not None:
                 return np.array([found[:3], [found[3], 0, found[4]]])
             rule.unresolved = unresolved
-        curves = [placed for placed in setting.placed if not (noise or placed.arm.is_flat)]
-        if any(placed.law.variance == 0 and not placed.arm.spread for placed in curves):
+        curves = [placed for placed in regime.placed if not (noise or placed.run.is_flat)]
+        if any(placed.law.variance == 0 and not placed.run.spread for placed in curves):
             return np.array([[-np.inf, 0, np.inf], np.zeros(3)])
         if curves and self._entangled:
             raise AccuracyError(f"With no noise, the float method needs variables that add or multiply. {_ADVICE}")
-        diverges = v == 0 and setting.q > 0 and fisher_diverges(setting, lines)
-        setting.is_scored = not diverges
-        information, mmse, fisher, *errors = over_m(setting, lines)
+        diverges = v == 0 and regime.q > 0 and fisher_diverges(regime, lines)
+        regime.is_scored = not diverges
+        information, mmse, fisher, *errors = over_m(regime, lines)
         fisher, blur = (np.inf, 0) if diverges else (fisher, errors[1])
         return np.array([[information, mmse, fisher], [errors[0], 0, blur]])
 
-    def _variance_given_m(self, rule: Rule, q: float, v: float) -> float:
+    def _variance_given_m(self, rule: Resolution, q: float, v: float) -> float:
         if self._rate:
             return self._rate.moment_by(rule, q + v, 1)[0] + self._rate._integrated(rule, q, v, math.inf)[0, 1]
         if (found := self._unobserved_polygon(rule, q, v)) is not None:
             return found[1]
-        return over_m(Setting(self._layout(rule), q, v, math.inf, rule), lambda *at: moments(*at)[1:], None)[0]
+        return over_m(Regime(self._channel(rule), q, v, math.inf, rule), lambda *at: moments(*at)[1:], None)[0]
 
 
-def _checked(rules: list[Rule], results: list) -> Array:
+def _checked(rules: list[Resolution], results: list) -> Array:
     agree = len(results) == 1 or np.allclose(results[0], results[-1], rtol=_WORST_ERROR, atol=0)
     if not agree or np.isnan(results[-1]).any() or any(rule.unresolved > _WORST_ERROR for rule in rules):
         raise AccuracyError(f"The float method cannot resolve this channel here. {_ADVICE}")

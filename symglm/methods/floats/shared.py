@@ -12,14 +12,16 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from symglm.methods.floats.laws import Law
+from symglm.methods.floats.laws import FloatLaw
 from symglm.methods.floats.nested import AtEachM
-from symglm.methods.floats.parts import Part
-from symglm.methods.floats.posteriors import Observed
-from symglm.methods.floats.quadrature import Array, Panels, Rule, legendre, panel_sums
-from symglm.methods.floats.scattered import Scattered
-from symglm.methods.floats.setting import Placed, Setting
+from symglm.methods.floats.parts import FloatPart
+from symglm.methods.floats.posteriors import NoisyPart
+from symglm.methods.floats.quadrature import Array, FloatPanels, Resolution, legendre, panel_sums
+from symglm.methods.floats.regime import PlacedRun, Regime
+from symglm.methods.floats.spread import SpreadPart
 from symglm.runtime import checkpoint
+
+AtNodes = Callable[[Array, Array], Array]
 
 _SERIES_PANEL = 3.0
 """In standard deviations. A series resolves half as much as a quadrature rule of the same order."""
@@ -31,21 +33,22 @@ _MOST_HALVINGS = 40
 _ENTRIES_AT_ONCE = 60_000
 
 
-class Reach:
-    """One arm, over all t that some m of a cluster reaches. `wide` is the arm under a flat law on that range."""
+class SharedPart:
+    """One run, over all t that some m of a cluster reaches. `wide` is the run under a flat law on that range."""
 
-    def __init__(self, placed: Placed, setting: Setting, m: Array, kind: type[Observed] | None = None) -> None:
-        self.arm, self.law, self._placed, self._setting, self._m = placed.arm, placed.law, placed, setting, m
+    def __init__(self, placed: PlacedRun, regime: Regime, m: Array, kind: type[NoisyPart] | None = None) -> None:
+        self.run, self.law, self._placed, self._regime, self._m = placed.run, placed.law, placed, regime, m
         law, width = placed.law, placed.law.scales.min() if placed.moves else 1.0
         low, high = m.min() + law.low, m.max() + law.high
         if law.is_gaussian:
-            farthest = max(setting.reach * math.sqrt(law.variance + setting.q), abs(m).max() + 3 * width)
+            farthest = max(regime.reach * math.sqrt(law.variance + regime.q), abs(m).max() + 3 * width)
             low, high = max(low, -farthest), min(high, farthest)
         self._edges = np.linspace(low, high, math.ceil((high - low) / (_SERIES_PANEL * width)) + 1)
         middles = (self._edges[1:] + self._edges[:-1]) / 2
-        flat = Law(np.zeros_like, np.zeros_like, self._edges, middles, np.full(len(middles), 0.7 * width), 0.0, 1.0)
-        kind = kind or (Scattered if self.arm.spread else Observed)
-        self.wide = kind(replace(placed, law=flat), setting, np.zeros(1))
+        scales = np.full(len(middles), 0.7 * width)
+        flat = FloatLaw(np.zeros_like, np.zeros_like, self._edges, middles, scales, 0.0, 1.0)
+        kind = kind or (SpreadPart if self.run.spread else NoisyPart)
+        self.wide = kind(replace(placed, law=flat), regime, np.zeros(1))
 
     @property
     def is_present(self) -> bool:
@@ -59,23 +62,23 @@ class Reach:
 
     @cached_property
     def chance(self) -> Array:
-        """The probability of a flat arm, and its slope in m."""
-        part = Part(self._placed, self._setting, self._m)
+        """The probability of a flat run, and its slope in m."""
+        part = FloatPart(self._placed, self._regime, self._m)
         part.by_parts = False  # Its neighbours here do not cancel the terms from its ends.
         log, score = part.chance
         return np.nan_to_num(np.exp(log) * [np.ones_like(log), score])
 
     @cached_property
     def _series(self) -> Array:
-        order = self._setting.rule.order
+        order = self._regime.rule.order
         nodes, weights = legendre(order)
         projection = np.polynomial.legendre.legvander(2 * nodes - 1, order - 1).T * weights
-        values = self.at(Panels.between(self._edges[:-1], self._edges[1:]).nodes(order)[0])
+        values = self.at(FloatPanels.between(self._edges[:-1], self._edges[1:]).nodes(order)[0])
         return ((projection * (2 * np.arange(order) + 1)[:, None]) @ values).reshape(2, -1, len(self._m))
 
     def likelihood(self, y: Array, matters: Array, powers: int) -> Array:
         """Lines of shape (y, m): the slope of p(y|m), then p(y|m) times the first `powers` moments of X − y."""
-        if self.arm.is_flat:
+        if self.run.is_flat:
             offset = (self.wide.level - self.wide.origin - y)[:, None]
             seen = np.nan_to_num(np.exp(self.wide.given(np.zeros_like(offset), offset, matters[:, None]).log))
             return np.array([seen * self.chance[1], *(seen * offset**k * self.chance[0] for k in range(powers))])
@@ -84,14 +87,14 @@ class Reach:
 
     def _moments(self, y: Array, matters: Array, powers: int) -> Array:
         """The integrals of the likelihood against each polynomial of each panel."""
-        part, rule, count = self.wide, self._setting.rule, len(self._edges) - 1
+        part, rule, count = self.wide, self._regime.rule, len(self._edges) - 1
         row, found = np.zeros(len(y), int), np.zeros((powers, rule.order, len(y) * count))
         middle, panels = part.window(row, y)
         offset, width = part.output(row, middle) - y, self._edges[1] - self._edges[0]
         for halvings in range(_MOST_HALVINGS + 1):
             checkpoint()
             (step, weights), k = panels.nodes(rule.order), panels.row[:, None]
-            t, gap = middle[k] + step, offset[k] + self.arm.value.change(middle[k], step)
+            t, gap = middle[k] + step, offset[k] + self.run.value.change(middle[k], step)
             known = part.given(t, gap, weights * matters[k] / width)
             mass = np.nan_to_num(np.exp(known.log + part.log_weight(t)))
             _, sizes, errors = panel_sums(mass, panels.high - panels.low)
@@ -114,17 +117,17 @@ def _add_moments(found: Array, lines: Array, x: Array, slots: Array) -> None:
         total += [np.bincount(slots, sums, found.shape[2]) for sums in line]
 
 
-def reaches(setting: Setting, m: Array, kind: type[Observed] | None = None) -> list[Reach]:
-    return [reach for placed in setting.placed if (reach := Reach(placed, setting, m, kind)).is_present]
+def shared_parts(regime: Regime, m: Array, kind: type[NoisyPart] | None = None) -> list[SharedPart]:
+    return [part for placed in regime.placed if (part := SharedPart(placed, regime, m, kind)).is_present]
 
 
-def likelihood(arms: list[Reach], y: Array, matters: Array, powers: int = 1) -> Array:
-    """The sum of `Reach.likelihood`."""
-    return reduce(np.add, (arm.likelihood(y, matters, powers) for arm in arms))
+def likelihood(parts: list[SharedPart], y: Array, matters: Array, powers: int = 1) -> Array:
+    """The sum of `SharedPart.likelihood`."""
+    return reduce(np.add, (part.likelihood(y, matters, powers) for part in parts))
 
 
 def summed(
-    rule: Rule, lines: Callable[[Array, Array], Array], panels: Panels, importance: Array, others: Array | None = None
+    rule: Resolution, lines: AtNodes, panels: FloatPanels, importance: Array, others: Array | None = None
 ) -> Array:
     """The integrals of the five lines of `nested`, which are given nodes and weights and have shape (node, m).
 
@@ -158,30 +161,30 @@ def summed(
     return total
 
 
-def _can_share(setting: Setting) -> bool:
-    def is_smooth(placed: Placed) -> bool:
+def _can_share(regime: Regime) -> bool:
+    def is_smooth(placed: PlacedRun) -> bool:
         width = placed.law.scales.min()
         return bool(placed.moves and np.ptp(placed.law.knots) < _MOST_SERIES_PANELS * _SERIES_PANEL * width)
 
-    return setting.v > 0 and all(is_smooth(p) or (p.arm.is_flat and not p.moves) for p in setting.placed)
+    return regime.v > 0 and all(is_smooth(p) or (p.run.is_flat and not p.moves) for p in regime.placed)
 
 
-def in_clusters(together: Callable[[Setting, Array, Array], Array | None], apart: AtEachM) -> AtEachM:
+def in_clusters(together: Callable[[Regime, Array, Array], Array | None], apart: AtEachM) -> AtEachM:
     """Values of m that lie close are taken `together`, unless that declines. The others are taken `apart`."""
 
-    def lines(setting: Setting, m: Array, importance: Array) -> Array:
+    def lines(regime: Regime, m: Array, importance: Array) -> Array:
         found, left = np.empty((5, len(m))), np.ones(len(m), bool)
-        if len(m) >= _FEWEST and _can_share(setting):
+        if len(m) >= _FEWEST and _can_share(regime):
             # Far from 0, the rounding of t would blur a narrow law.
-            places = np.round(m / (_CLUSTER * math.sqrt(setting.v)))
+            places = np.round(m / (_CLUSTER * math.sqrt(regime.v)))
             for place, count in zip(*np.unique(places[abs(places) < 30], return_counts=True), strict=True):
-                chosen, unresolved = places == place, setting.rule.unresolved
-                if count >= _FEWEST and (values := together(setting, m[chosen], importance[chosen])) is not None:
+                chosen, unresolved = places == place, regime.rule.unresolved
+                if count >= _FEWEST and (values := together(regime, m[chosen], importance[chosen])) is not None:
                     found[:, chosen], left[chosen] = values, False
                 else:
-                    setting.rule.unresolved = unresolved
+                    regime.rule.unresolved = unresolved
         if left.any():
-            found[:, left] = apart(setting, m[left], importance[left])
+            found[:, left] = apart(regime, m[left], importance[left])
         return found
 
     return lines

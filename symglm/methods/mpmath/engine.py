@@ -17,8 +17,8 @@ from symglm.methods.mpmath.arithmetic import INFINITY, ONE, ZERO, arithmetic, ma
 from symglm.methods.mpmath.infinities import fisher_diverges, has_no_density
 from symglm.methods.mpmath.panels import Array
 from symglm.methods.mpmath.parts import Slice, moments
-from symglm.methods.mpmath.problem import Problem
-from symglm.methods.mpmath.run import Run, settled
+from symglm.methods.mpmath.problem import MpProblem
+from symglm.methods.mpmath.quadrature import Quadrature, settled
 from symglm.methods.mpmath.terms import Sight
 from symglm.methods.protocol import Point
 from symglm.proof.protocol import Observation, Tolerances
@@ -61,14 +61,15 @@ def _ball(constant: sp.Expr, tolerance: arb) -> arb:
 
 @lru_cache(maxsize=256)
 def _mean_square(branches: tuple[Branch, ...], rho: sp.Expr) -> mpfr:
-    run = Run(3, 40)
-    with run.numbers.context():
-        return abs(Problem(branches, sp.S.Zero, rho).scene(run).average(moments)[2])
+    quad = Quadrature(3, 40)
+    with quad.numbers.context():
+        return abs(MpProblem(branches, sp.S.Zero, rho).channel(quad).average(moments)[2])
 
 
 @np.errstate(all="ignore")
-def _mean(problem: Problem, of_variance: bool, tolerance: arb) -> arb:
+def _mean(problem: MpProblem, of_variance: bool, tolerance: arb) -> arb:
     """The mean of the output, or of its variance given m."""
+    problem = replace(problem, sight=Sight.MOMENTS if of_variance else Sight.MEAN)
 
     def lines(slices: list[Slice], allowed: mpfr) -> Array:
         if not of_variance:
@@ -76,9 +77,9 @@ def _mean(problem: Problem, of_variance: bool, tolerance: arb) -> arb:
         chance, mean, square = moments(slices, allowed)
         return np.array([chance, square - mean * mean / chance if chance else ZERO])
 
-    def one_pass(run: Run) -> tuple[Array, Array]:
-        chance, value = replace(problem, sight=Sight.MOMENTS if of_variance else Sight.MEAN).scene(run).average(lines)
-        return np.array([value]), np.array([abs((chance - 1) * value) + run.goal + run.unresolved])
+    def one_pass(quad: Quadrature) -> tuple[Array, Array]:
+        chance, value = problem.channel(quad).average(lines)
+        return np.array([value]), np.array([abs((chance - 1) * value) + quad.goal + quad.unresolved])
 
     with _ROUGH.context():
         allowed, q, spread = _size(tolerance), _ROUGH.number(problem.q), _ROUGH.number(problem.v)
@@ -90,7 +91,7 @@ def _moment(source: Channel | Distribution, rho: sp.Expr, power: int, tolerance:
     lowered = _lowered(source)
     extra = int(power == 2 and lowered.poisson_rate is not None)
     branches = tuple(replace(b, formula=b.formula**power + extra * b.formula) for b in moment_branches(lowered))
-    mean = _mean(Problem(branches, sp.S.Zero, rho + lowered.noise_before), False, tolerance)
+    mean = _mean(MpProblem(branches, sp.S.Zero, rho + lowered.noise_before), False, tolerance)
     return mean + _ball((power - 1) * lowered.noise_after, tolerance)
 
 
@@ -104,7 +105,7 @@ def expectation(source: Channel | Distribution, rho: sp.Expr, tolerance: arb) ->
 
 
 @np.errstate(all="ignore")
-def _integrated(problem: Problem, asked: dict[str, arb]) -> dict[str, arb]:
+def _integrated(problem: MpProblem, asked: dict[str, arb]) -> dict[str, arb]:
     found: dict[str, arb] = {}
     with _ROUGH.context():
         q, spread, noise = map(_ROUGH.number, (problem.q, problem.v, problem.noise))
@@ -123,16 +124,16 @@ def _integrated(problem: Problem, asked: dict[str, arb]) -> dict[str, arb]:
     if problem.sight is not Sight.COUNTS and common_slope(problem.branches) is not None:
         problem = replace(problem, q=sp.S.Zero)
 
-    def one_pass(run: Run) -> tuple[Array, Array]:
+    def one_pass(quad: Quadrature) -> tuple[Array, Array]:
         unit = mpfr(10) ** -digits / 2
         scales = np.array([mpfr("0.1"), *(unit / allowed.get(name, INFINITY) for name in _NAMES)])
-        scene = problem.scene(run, "fisher" in allowed)
-        chance, *values = scene.average(problem.entropies(scene, scales), problem.is_symmetric)
+        channel = problem.channel(quad, "fisher" in allowed)
+        chance, *values = channel.average(problem.entropies(channel, scales), problem.is_symmetric)
         if (missing := abs(chance / scales[0] - 1)) > 1e-2:
             raise AccuracyError("The mpmath method cannot find the law of this output. Add a little noise.")
         kept = scales[1:] > 0
         values = np.array(values)[kept] / scales[1:][kept]
-        return values, missing * abs(values) + (10 * run.goal + run.unresolved) / scales[1:][kept]
+        return values, missing * abs(values) + (10 * quad.goal + quad.unresolved) / scales[1:][kept]
 
     return found | dict(zip(allowed, settled(one_pass, list(allowed.values()), digits, lost), strict=True))
 
@@ -140,7 +141,7 @@ def _integrated(problem: Problem, asked: dict[str, arb]) -> dict[str, arb]:
 def _entries(lowered: Lowered, point: Point, asked: dict[str, arb]) -> dict[str, arb]:
     zero, is_counted = sp.S.Zero, lowered.poisson_rate is not None
     q, spread = (point.q, point.v + lowered.noise_before) if lowered.depends_on_z else (zero, zero)
-    problem, after = Problem(moment_branches(lowered), q, spread), lowered.noise_after
+    problem, after = MpProblem(moment_branches(lowered), q, spread), lowered.noise_after
     if point.noise is sp.oo:
         share = asked["mmse"] / 2
         # The variance of a count is its rate.

@@ -12,9 +12,9 @@ import numpy as np
 import sympy as sp
 
 from symglm.methods.mpmath.arithmetic import ONE, ZERO, exp, log, magnitude, mpfr, sqrt
-from symglm.methods.mpmath.panels import Array, Mark, Panel, Window, cut, focused, graded, sharpened
+from symglm.methods.mpmath.channel import MpChannel
+from symglm.methods.mpmath.panels import Array, Mark, MpPanel, Window, cut, focused, graded, sharpened
 from symglm.methods.mpmath.parts import Slice
-from symglm.methods.mpmath.scene import Scene
 from symglm.methods.mpmath.terms import Sight
 from symglm.symbolic.symbols import Delta, y
 
@@ -26,8 +26,8 @@ INNER_SHARE = mpfr("0.003")
 class Entropies(ABC):
     """`unit` is the density whose logarithm counts as 0."""
 
-    def __init__(self, scene: Scene, scales: Array, unit: mpfr = ONE) -> None:
-        self.scene, self.run, self.scales, self._unit = scene, scene.run, scales, unit
+    def __init__(self, channel: MpChannel, scales: Array, unit: mpfr = ONE) -> None:
+        self.channel, self.quad, self.scales, self._unit = channel, channel.quad, scales, unit
         self.nothing = np.full(4, ZERO)
 
     @abstractmethod
@@ -49,16 +49,16 @@ class Entropies(ABC):
 
     def tolerances(self, weights: Array) -> Array:
         """For a density at the nodes of a panel. They do not depend on m, so that likelihoods can be kept."""
-        return np.full(len(weights), INNER_SHARE * self.run.goal / abs(weights.sum()))
+        return np.full(len(weights), INNER_SHARE * self.quad.goal / abs(weights.sum()))
 
-    def mesh(self, marks: Sequence[Mark], windows: Sequence[Window]) -> list[Panel]:
+    def mesh(self, marks: Sequence[Mark], windows: Sequence[Window]) -> list[MpPanel]:
         """The part in the windows of one mesh that all m share."""
         end = max(abs(end) for window in windows for end in window[:2])
         end = mpfr(16) ** ((magnitude(end) + 1) * 5 // 6 + 2)
-        return list(focused(self.run.cached(_mesh, tuple(marks), end), windows))
+        return list(focused(self.quad.cached(_mesh, tuple(marks), end), windows))
 
 
-def _mesh(marks: tuple[Mark, ...], end: mpfr) -> list[Panel]:
+def _mesh(marks: tuple[Mark, ...], end: mpfr) -> list[MpPanel]:
     return sharpened(graded(-end, end, marks), {centre for centre, width in marks if not width})
 
 
@@ -85,14 +85,14 @@ class _Smooth(Entropies):
                 if found.part.constant is None:
                     total += found.lines(observations, tolerances)
                 else:
-                    lines = self.run.cached(self._constant_lines, found.part.constant, tuple(observations))
+                    lines = self.quad.cached(self._constant_lines, found.part.constant, tuple(observations))
                     total += [found.totals[0] * lines[0], *(found.totals[1] * lines)]
             return total
 
         return at
 
     def _constant_lines(self, value: mpfr, observations: tuple[mpfr, ...]) -> Array:
-        lines = self.run.program(_lines_of_constant(self.sight, not value), (_VALUE,), (y,))(value)(
+        lines = self.quad.program(_lines_of_constant(self.sight, not value), (_VALUE,), (y,))(value)(
             np.array(observations)
         )
         return np.array([line + 0 * lines[0] for line in lines])
@@ -101,12 +101,12 @@ class _Smooth(Entropies):
 class Noisy(_Smooth):
     sight = Sight.NOISY
 
-    def __init__(self, scene: Scene, scales: Array) -> None:
-        numbers, noise = scene.run.numbers, scene.run.constants[Delta]
+    def __init__(self, channel: MpChannel, scales: Array) -> None:
+        numbers, noise = channel.quad.numbers, channel.quad.constants[Delta]
         # With this unit the entropy is the mutual information.
-        super().__init__(scene, scales, 1 / sqrt(numbers.two_pi * exp(ONE) * noise))
-        blur = scene.run.reach * sqrt(noise)
-        marks = {mark for part in scene.parts for mark in part.output_marks()}
+        super().__init__(channel, scales, 1 / sqrt(numbers.two_pi * exp(ONE) * noise))
+        blur = channel.quad.reach * sqrt(noise)
+        marks = {mark for part in channel.parts for mark in part.output_marks()}
         self._marks = sorted(Mark(centre, max(width, blur)) for centre, width in marks)
 
     def __call__(self, slices: list[Slice], tolerance: mpfr) -> Array:
@@ -117,7 +117,7 @@ class Noisy(_Smooth):
             return lines[1] * self.means(lines)
 
         windows = [window for found in slices for window in found.windows]
-        return self.nothing + self.run.integral(self.mesh(self._marks, windows), integrand, tolerance)
+        return self.nothing + self.quad.integral(self.mesh(self._marks, windows), integrand, tolerance)
 
 
 class Counts(_Smooth):
@@ -125,26 +125,26 @@ class Counts(_Smooth):
 
     sight = Sight.COUNTS
 
-    def __init__(self, scene: Scene, scales: Array) -> None:
-        super().__init__(scene, scales)
-        run = scene.run
-        self._ramp, half = run.reach / 5, int(run.reach**2 / 5) + 1
-        self._edges = [mpfr(2 * run.digits + step * half) for step in range(3)]
-        marks = {mark for part in scene.parts for mark in part.output_marks() if mark.centre > self._edges[2]}
+    def __init__(self, channel: MpChannel, scales: Array) -> None:
+        super().__init__(channel, scales)
+        quad = channel.quad
+        self._ramp, half = quad.reach / 5, int(quad.reach**2 / 5) + 1
+        self._edges = [mpfr(2 * quad.digits + step * half) for step in range(3)]
+        marks = {mark for part in channel.parts for mark in part.output_marks() if mark.centre > self._edges[2]}
         self._marks = [Mark(ZERO, self._edges[2])]
-        self._marks += sorted(Mark(centre, max(width, run.reach * sqrt(centre))) for centre, width in marks)
+        self._marks += sorted(Mark(centre, max(width, quad.reach * sqrt(centre))) for centre, width in marks)
         self._counts = np.array([mpfr(count) for count in range(int(self._edges[2]))])
         self._shares = 1 - self._handed_over(self._counts)
 
     def _handed_over(self, counts: Array) -> Array:
-        return np.array([self.run.numbers.normal_cdf((count - self._edges[1]) / self._ramp) for count in counts])
+        return np.array([self.quad.numbers.normal_cdf((count - self._edges[1]) / self._ramp) for count in counts])
 
     def __call__(self, slices: list[Slice], tolerance: mpfr) -> Array:
         likelihood, windows = self.likelihood(slices), [window for found in slices for window in found.windows]
         low, high = min(window.low for window in windows), max(window.high for window in windows)
         total, kept = self.nothing, (low <= self._counts) & (self._counts <= high)
         if kept.any():
-            lines = likelihood(self._counts[kept], np.full(kept.sum(), INNER_SHARE * self.run.goal / 100))
+            lines = likelihood(self._counts[kept], np.full(kept.sum(), INNER_SHARE * self.quad.goal / 100))
             total = self.means(lines).dot(lines[1] * self._shares[kept])
 
         def integrand(counts: Array, weights: Array) -> Array:
@@ -152,4 +152,4 @@ class Counts(_Smooth):
             return lines[1] * self._handed_over(counts) * self.means(lines)
 
         panels = [panel for panel in cut(self.mesh(self._marks, windows), self._edges) if panel.low >= self._edges[0]]
-        return total + self.run.integral(panels, integrand, tolerance)
+        return total + self.quad.integral(panels, integrand, tolerance)

@@ -14,7 +14,7 @@ from symglm.errors import AccuracyError
 from symglm.methods.mpmath.arithmetic import ONE, ZERO, Arithmetic, magnitude, mpfr, sqrt
 from symglm.methods.mpmath.panels import Array, Mark
 from symglm.methods.mpmath.programs import Clip
-from symglm.methods.mpmath.run import Function, Known, Run
+from symglm.methods.mpmath.quadrature import Function, Known, Quadrature
 from symglm.runtime import checkpoint
 
 _SAMPLES = 48
@@ -138,9 +138,11 @@ def _width(function: Function, centre: mpfr, unit: mpfr, low: mpfr, high: mpfr) 
 class Survey:
     """The formulas of one variable on one interval."""
 
-    def __init__(self, run: Run, variable: sp.Symbol, low: mpfr, high: mpfr, given: Known | None = None) -> None:
-        self._variable, self._ends, self._numbers = variable, (low, high), run.numbers
-        self.function = partial(run.function, variable=variable, given=given)
+    def __init__(
+        self, quad: Quadrature, variable: sp.Symbol, low: mpfr, high: mpfr, given: Known | None = None
+    ) -> None:
+        self._variable, self._ends, self._numbers = variable, (low, high), quad.numbers
+        self.function = partial(quad.function, variable=variable, given=given)
 
     def zeros(self, formula: sp.Expr) -> list[mpfr]:
         return zeros(self.function(formula), *self._ends, self._numbers) if formula.has(self._variable) else []

@@ -13,16 +13,16 @@ import sympy as sp
 from symglm.algebra.functions import z
 from symglm.errors import InputError
 from symglm.methods.mpmath.arithmetic import ONE, ZERO, mpfr
-from symglm.methods.mpmath.panels import Array, Panel, Window, cut, focused
-from symglm.methods.mpmath.run import Run
-from symglm.methods.mpmath.terms import Sight, Term
-from symglm.methods.mpmath.tracks import Band, Track
+from symglm.methods.mpmath.panels import Array, MpPanel, Window, cut, focused
+from symglm.methods.mpmath.profiles import Band, Profile
+from symglm.methods.mpmath.quadrature import Quadrature
+from symglm.methods.mpmath.terms import MpTerm, Sight
 from symglm.symbolic.symbols import m, v, y
 
 Values = tuple[mpfr, ...]
 
 
-class Seen(NamedTuple):
+class Reading(NamedTuple):
     """An observation, and the error allowed in its likelihood."""
 
     y: mpfr
@@ -38,14 +38,14 @@ class _Factor(NamedTuple):
 class Level:
     """The integral over one variable. `outer` is m for the first, and the earlier variables for the others."""
 
-    def __init__(self, term: Term, depth: int, sight: Sight, band: Band | None, run: Run) -> None:
-        self.variable, self.run, self._sight, self._band = term.variables[depth], run, sight, band
+    def __init__(self, term: MpTerm, depth: int, sight: Sight, band: Band | None, quad: Quadrature) -> None:
+        self.variable, self.quad, self._sight, self._band = term.variables[depth], quad, sight, band
         self._guides, name = term.guides[depth], self.variable.name
         self.is_solved, self._is_first = term.solved == depth, depth == 0
         self.names = tuple(variable.name for variable in term.variables[:depth]) or (m,)
         self._width = len(term.lines)
         later = term.variables[depth + 1 :]
-        self.inner = Level(term, depth + 1, sight, None if self.is_solved else band, run) if later else None
+        self.inner = Level(term, depth + 1, sight, None if self.is_solved else band, quad) if later else None
         limits = [end for variable in later for end in (variable.low, variable.high, variable.origin)]
         law, rest = term.laws[depth], sp.Tuple(*term.lines, *term.laws[depth + 1 :], *limits, *self._guides)
         self._needed = [place for place, outer in enumerate(self.names) if rest.has(outer) and not self._is_first]
@@ -60,32 +60,32 @@ class Level:
             if self._is_first and end.free_symbols <= known
         ]
         if not term.is_closed:
-            is_spread = name == z and run.constants[v] > 0
+            is_spread = name == z and quad.constants[v] > 0
             laws = [law * term.input_density, law * term.input_density.diff(m)] if is_spread else [law]
-            self._law = run.program(laws, self.names, (name,))
-            self._lines = None if later else run.program(term.lines, (*self._needed_names, name), (y,))
-        self._limits = run.program([self.variable.low, self.variable.high, self.variable.origin], self.names)
-        self._tracks: dict[Values, Track] = {}
+            self._law = quad.program(laws, self.names, (name,))
+            self._lines = None if later else quad.program(term.lines, (*self._needed_names, name), (y,))
+        self._limits = quad.program([self.variable.low, self.variable.high, self.variable.origin], self.names)
+        self._profiles: dict[Values, Profile] = {}
 
-    def track(self, needed: Values = ()) -> Track:
-        if (track := self._tracks.get(needed)) is None:
-            if len(self._tracks) > 2000:
-                self._tracks.clear()
+    def profile(self, needed: Values = ()) -> Profile:
+        if (profile := self._profiles.get(needed)) is None:
+            if len(self._profiles) > 2000:
+                self._profiles.clear()
             given = dict(zip(self._needed_names, needed, strict=True))
-            track = self._tracks[needed] = Track(self.variable, self._guides, self._others, given, self.run)
-        return track
+            profile = self._profiles[needed] = Profile(self.variable, self._guides, self._others, given, self.quad)
+        return profile
 
     def given(self, outer: Values, windows: Sequence[Window] | None = None) -> "Given":
         return Given(self, outer, windows)
 
-    def mesh(self, needed: Values, observation: mpfr) -> list[Panel]:
-        track = self.track(needed)
-        return track.mesh(self._band(observation)) if self._band else track.panels
+    def mesh(self, needed: Values, observation: mpfr) -> list[MpPanel]:
+        profile = self.profile(needed)
+        return profile.mesh(self._band(observation)) if self._band else profile.panels
 
-    def _prepared(self, needed: Values, panel: Panel) -> Any:
-        return self._lines(*needed, self.run.nodes(panel)[0])  # type: ignore[misc]
+    def _prepared(self, needed: Values, panel: MpPanel) -> Any:
+        return self._lines(*needed, self.quad.nodes(panel)[0])  # type: ignore[misc]
 
-    def likelihood(self, needed: Values, points: Array, seen: Seen, prepared: Any = None) -> Array:
+    def likelihood(self, needed: Values, points: Array, seen: Reading, prepared: Any = None) -> Array:
         """Its lines at these points of the variable."""
         lines = np.empty((self._width, len(points)), object)
         if self.inner is None:
@@ -96,31 +96,31 @@ class Level:
         for place, value in zip(self._needed, needed, strict=True):
             outer[place] = value
         for column, point in enumerate(points):
-            lines[:, column] = self.run.cached(self.inner.given, (*outer, point)).integral(seen)
+            lines[:, column] = self.quad.cached(self.inner.given, (*outer, point)).integral(seen)
         return lines
 
-    def factor(self, needed: Values, panel: Panel, seen: Seen) -> _Factor:
-        prepared = None if self.inner else self.run.cached(self._prepared, needed, panel)
-        lines = self.likelihood(needed, self.run.nodes(panel)[0], seen, prepared)
+    def factor(self, needed: Values, panel: MpPanel, seen: Reading) -> _Factor:
+        prepared = None if self.inner else self.quad.cached(self._prepared, needed, panel)
+        lines = self.likelihood(needed, self.quad.nodes(panel)[0], seen, prepared)
         gauges = lines if self._sight.is_blind else lines[:1]
         if not abs(gauges).sum().is_finite():
             raise InputError(
                 f"The formula is not a real number between {float(panel.low):.6g} and {float(panel.high):.6g}."
             )
-        return _Factor(lines, abs(gauges).max(), sum((self.run.rule.error(line, panel) for line in gauges), ZERO))
+        return _Factor(lines, abs(gauges).max(), sum((self.quad.rule.error(line, panel) for line in gauges), ZERO))
 
     def roots(self, needed: Values, observation: mpfr) -> tuple[Array, Array]:
         """Where the output equals the observation, and the absolute slopes there."""
-        track = self.track(needed)
-        roots = [arm.inverse(observation, ZERO) for (arm,) in track.arms if arm.least < observation < arm.greatest]
-        return np.array(roots, object), np.array([abs(track.slope(root)) for root in roots], object)
+        profile = self.profile(needed)
+        roots = [run.inverse(observation, ZERO) for (run,) in profile.runs if run.least < observation < run.greatest]
+        return np.array(roots, object), np.array([abs(profile.slope(root)) for root in roots], object)
 
 
 class Given:
     """A level at fixed values of what is outside it. The first level also gives the slope in m, as its first line."""
 
     def __init__(self, level: Level, outer: Values, windows: Sequence[Window] | None) -> None:
-        self.level, self._run = level, level.run
+        self.level, self._quad = level, level.quad
         self._needed = tuple(outer[place] for place in level._needed)
         self.low, self.high, origin = level._limits(*outer)
         if windows is None:
@@ -133,24 +133,24 @@ class Given:
         self._outer = outer
         self._zeros = np.full(level._width + level._is_first, ZERO)
         # What depends on an outer variable is not met twice.
-        self._cached: Callable[..., Any] = (lambda f, *at: f(*at)) if self._needed else self._run.cached
-        self._focus: dict[Panel, list[Panel]] = {}
+        self._cached: Callable[..., Any] = (lambda f, *at: f(*at)) if self._needed else self._quad.cached
+        self._focus: dict[MpPanel, list[MpPanel]] = {}
         self._law: Any = None
 
     def law(self, points: Any) -> list[Any]:
         self._law = self._law or self.level._law(*self._outer)
         return self._law(points)
 
-    def _weights(self, panel: Panel) -> _Factor:
-        nodes, weights = self._run.nodes(panel)
+    def _weights(self, panel: MpPanel) -> _Factor:
+        nodes, weights = self._quad.nodes(panel)
         lines = [line * weights for line in self.law(nodes)]
         if not (size := abs(lines[0]).sum()).is_finite():
             raise InputError(
                 f"A probability is not a real number between {float(panel.low):.6g} and {float(panel.high):.6g}."
             )
-        return _Factor(lines, size, self._run.rule.error_of_sum(lines[0], panel))
+        return _Factor(lines, size, self._quad.rule.error_of_sum(lines[0], panel))
 
-    def panels(self, mesh: Sequence[Panel]) -> list[Panel]:
+    def panels(self, mesh: Sequence[MpPanel]) -> list[MpPanel]:
         """Those parts of the mesh that hold mass."""
         if not self.windows:
             return []
@@ -174,15 +174,15 @@ class Given:
         level, found = self.level, np.full((len(self._zeros), len(roots)), ZERO)
         (kept,) = np.nonzero((self.low < roots) & (roots < self.high) & (slopes > 0))
         if len(kept):
-            seen = Seen(ZERO, tolerances.min() if level.inner else ZERO)
+            seen = Reading(ZERO, tolerances.min() if level.inner else ZERO)
             (line,), laws = level.likelihood(self._needed, roots[kept], seen), self.law(roots[kept])
             found[-1, kept] = laws[0] * line / slopes[kept]
             if laws[1:]:
                 found[0, kept] = laws[1] * line / slopes[kept]
         return found
 
-    def integral(self, seen: Seen, slack: mpfr = ONE) -> Array:
-        level, run, needed = self.level, self._run, self._needed
+    def integral(self, seen: Reading, slack: mpfr = ONE) -> Array:
+        level, quad, needed = self.level, self._quad, self._needed
         if not self.windows:
             return self._zeros
         if level.is_solved:
@@ -190,11 +190,11 @@ class Given:
             return self._zeros + self.at_roots(roots, slopes, np.array([seen.tolerance])).sum(axis=1)
         tolerance = seen.tolerance * slack
 
-        def estimate(panel: Panel) -> tuple[mpfr, Callable[[], Any]]:
-            law, likelihood = run.cached(self._weights, panel), self._cached(level.factor, needed, panel, seen)
+        def estimate(panel: MpPanel) -> tuple[mpfr, Callable[[], Any]]:
+            law, likelihood = quad.cached(self._weights, panel), self._cached(level.factor, needed, panel, seen)
             if 1000 * (size := law.size * likelihood.size) < tolerance:
                 return ZERO, mpfr
-            error = run.beyond_rounding(law.error * likelihood.size + law.size * likelihood.error, size)
+            error = quad.beyond_rounding(law.error * likelihood.size + law.size * likelihood.error, size)
             return error, lambda: self.combined(law.lines, likelihood.lines)
 
-        return run.summed(self.panels(self._cached(level.mesh, needed, seen.y)), estimate, tolerance, self._zeros)
+        return quad.summed(self.panels(self._cached(level.mesh, needed, seen.y)), estimate, tolerance, self._zeros)

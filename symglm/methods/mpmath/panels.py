@@ -23,7 +23,7 @@ SHARE = mpfr("0.45")
 """The share of a Gaussian's window that one panel can be expected to resolve."""
 
 
-class Panel(NamedTuple):
+class MpPanel(NamedTuple):
     """With an `anchor`, the rule is in the logarithm of the distance from it.
 
     `lean` counts the splits that kept the low end (if negative) or the high end of the first panel.
@@ -38,29 +38,29 @@ class Panel(NamedTuple):
     def is_singular(self) -> bool:
         return abs(self.lean or 0) >= _PATIENCE
 
-    def cut(self, points: Iterable[mpfr]) -> list["Panel"]:
+    def cut(self, points: Iterable[mpfr]) -> list["MpPanel"]:
         inside = sorted({point for point in points if self.low < point < self.high})
         return [_between(*ends, self.anchor) for ends in pairwise([self.low, *inside, self.high])] if inside else [self]
 
-    def split(self) -> tuple["Panel", "Panel"]:
+    def split(self) -> tuple["MpPanel", "MpPanel"]:
         low, high, anchor, lean = self
         if lean and abs(lean) >= _PATIENCE:
             step = (high - low) / 16 ** min(abs(lean) - _PATIENCE + 1, 6)
             if lean < 0:
-                return Panel(low, low + step, None, lean - 1), Panel(low + step, high, low)
-            return Panel(low, high - step, high), Panel(high - step, high, None, lean + 1)
+                return MpPanel(low, low + step, None, lean - 1), MpPanel(low + step, high, low)
+            return MpPanel(low, high - step, high), MpPanel(high - step, high, None, lean + 1)
         if anchor is not None:
             middle = anchor + (low - anchor) * sqrt((high - anchor) / (low - anchor))
             return _between(low, middle, anchor), _between(middle, high, anchor)
         middle = (low + high) / 2
         left = lean - 1 if lean is not None and lean <= 0 else None
         right = lean + 1 if lean is not None and lean >= 0 else None
-        return Panel(low, middle, None, left), Panel(middle, high, None, right)
+        return MpPanel(low, middle, None, left), MpPanel(middle, high, None, right)
 
 
-def _between(low: mpfr, high: mpfr, anchor: mpfr | None) -> Panel:
+def _between(low: mpfr, high: mpfr, anchor: mpfr | None) -> MpPanel:
     is_wide = anchor is not None and high - low > 3 * min(abs(low - anchor), abs(high - anchor)) > 0
-    return Panel(low, high, anchor if is_wide else None)
+    return MpPanel(low, high, anchor if is_wide else None)
 
 
 class Mark(NamedTuple):
@@ -70,7 +70,7 @@ class Mark(NamedTuple):
     width: mpfr
 
 
-def graded(low: mpfr, high: mpfr, marks: Iterable[Mark]) -> list[Panel]:
+def graded(low: mpfr, high: mpfr, marks: Iterable[Mark]) -> list[MpPanel]:
     """Panels that span one width on each side of every mark, and all the scales from there to the next mark."""
     marks = sorted(set(marks))
     kept: list[Mark] = []
@@ -86,16 +86,16 @@ def graded(low: mpfr, high: mpfr, marks: Iterable[Mark]) -> list[Panel]:
         opens, closes = (0 < 4 * width < stop - start for width in (after, before))
         middle = (start + stop) / 2 if opens and closes else stop if opens else start
         if opens:
-            panels += [Panel(start, start + after), _between(start + after, middle, start)]
+            panels += [MpPanel(start, start + after), _between(start + after, middle, start)]
         if closes:
-            panels += [_between(middle, stop - before, stop), Panel(stop - before, stop)]
+            panels += [_between(middle, stop - before, stop), MpPanel(stop - before, stop)]
         if not (opens or closes):
-            panels.append(Panel(start, stop))
+            panels.append(MpPanel(start, stop))
     cuts = [low, high, *(mark.centre for mark in marks if mark.width == 0)]
     return [part for part in cut(panels, cuts) if low <= part.low < part.high <= high]
 
 
-def cut(panels: Iterable[Panel], points: Iterable[mpfr]) -> list[Panel]:
+def cut(panels: Iterable[MpPanel], points: Iterable[mpfr]) -> list[MpPanel]:
     points = sorted(points)
     return [
         part
@@ -104,15 +104,15 @@ def cut(panels: Iterable[Panel], points: Iterable[mpfr]) -> list[Panel]:
     ]
 
 
-def sharpened(panels: Iterable[Panel], points: Collection[mpfr]) -> list[Panel]:
+def sharpened(panels: Iterable[MpPanel], points: Collection[mpfr]) -> list[MpPanel]:
     """Graded towards each of these ends, where a weak singularity would hide behind the smooth part of an integrand."""
     found = []
     for panel in panels:
         low, high, step = panel.low, panel.high, (panel.high - panel.low) / 8
         opens, closes, tip = low in points, high in points, step * _SINGULAR
-        found += [Panel(low, low + tip, None, -_PATIENCE), Panel(low + tip, low + step, low)] * opens
+        found += [MpPanel(low, low + tip, None, -_PATIENCE), MpPanel(low + tip, low + step, low)] * opens
         found.append(_between(low + step * opens, high - step * closes, panel.anchor) if opens or closes else panel)
-        found += [Panel(high - step, high - tip, high), Panel(high - tip, high, None, _PATIENCE)] * closes
+        found += [MpPanel(high - step, high - tip, high), MpPanel(high - tip, high, None, _PATIENCE)] * closes
     return found
 
 
@@ -139,7 +139,7 @@ class Window(NamedTuple):
         return Window(low, high, abs(factor) * self.size)
 
 
-def focused(panels: Sequence[Panel], windows: Sequence[Window]) -> Iterator[Panel]:
+def focused(panels: Sequence[MpPanel], windows: Sequence[Window]) -> Iterator[MpPanel]:
     """Those parts of the increasing panels that meet a window, small enough to see it.
 
     Halving gives panels that other integrals share. It is too slow a way to a very narrow window, which is cut out.
@@ -167,7 +167,7 @@ def focused(panels: Sequence[Panel], windows: Sequence[Window]) -> Iterator[Pane
         yield from focused(part, windows)
 
 
-class Rule:
+class MpRule:
     """The Gauss–Legendre rule of one order, and the estimate of its error."""
 
     def __init__(self, order: int, numbers: Arithmetic) -> None:
@@ -184,7 +184,7 @@ class Rule:
             degrees = [2 * order // 3 - 2, 2 * order // 3 - 1, order - 2, order - 1]
             self._probes = np.array([series[degree] * weights * sqrt(2 * degree + 1) for degree in degrees])
 
-    def on(self, panel: Panel) -> tuple[Array, Array]:
+    def on(self, panel: MpPanel) -> tuple[Array, Array]:
         """Nodes and weights."""
         low, high, anchor, _ = panel
         if anchor is None:
@@ -193,7 +193,7 @@ class Rule:
         distances = (low - anchor) * self._exp(length * self._nodes)
         return anchor + distances, distances * (length * self._weights)
 
-    def error(self, values: Array, panel: Panel) -> mpfr:
+    def error(self, values: Array, panel: MpPanel) -> mpfr:
         """The likely error of the weighted mean of values at the nodes.
 
         The rule is exact up to twice its order, so the decay of the last Legendre coefficients is carried on to there.
@@ -205,7 +205,7 @@ class Rule:
             return early + late
         return late * min(ONE, late / early) ** 3 if early else late
 
-    def error_of_sum(self, weighted: Array, panel: Panel) -> mpfr:
+    def error_of_sum(self, weighted: Array, panel: MpPanel) -> mpfr:
         """The same for the sum of values that are already multiplied by their weights."""
         return self.error(weighted / self._weights, panel)
 
@@ -217,4 +217,4 @@ def _legendre(points: Array, degree: int) -> list[Array]:
     return series
 
 
-rule = lru_cache(maxsize=16)(Rule)
+rule = lru_cache(maxsize=16)(MpRule)

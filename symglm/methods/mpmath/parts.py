@@ -7,28 +7,28 @@ import numpy as np
 
 from symglm.algebra.functions import z
 from symglm.methods.mpmath.arithmetic import ONE, ZERO, mpfr, power_of_ten, sqrt
-from symglm.methods.mpmath.levels import Level, Seen
+from symglm.methods.mpmath.levels import Level, Reading
 from symglm.methods.mpmath.panels import SHARE, Array, Mark, Window
-from symglm.methods.mpmath.regions import Region
-from symglm.methods.mpmath.run import Run
+from symglm.methods.mpmath.profiles import Band, Profile
+from symglm.methods.mpmath.quadrature import Quadrature
+from symglm.methods.mpmath.regions import MpRegion
 from symglm.methods.mpmath.terms import ENDS, Sight, term_of
-from symglm.methods.mpmath.tracks import Band, Track
 from symglm.symbolic.symbols import m, v, y
 
 
-class Part:
+class MpPart:
     """A region, seen in one way. If its output is one `constant`, only its probability is integrated."""
 
-    def __init__(self, region: Region, sight: Sight, band: Band | None, run: Run) -> None:
-        self.region, self.run, self.moves, self.band = region, run, region.moves, band
-        self.constant = None if region.value.free_symbols else run.numbers.number(region.value)
+    def __init__(self, region: MpRegion, sight: Sight, band: Band | None, quad: Quadrature) -> None:
+        self.region, self.quad, self.moves, self.band = region, quad, region.moves, band
+        self.constant = None if region.value.free_symbols else quad.numbers.number(region.value)
         if self.constant is not None:
             sight, band = Sight.CHANCE, None
-        self.term = term_of(region, sight, run.constants[v] > 0)
-        self.level = Level(self.term, 0, sight, band, run) if region.variables else None
-        self.limits = [run.numbers.number(end) for first in region.variables[:1] for end in (first.low, first.high)]
+        self.term = term_of(region, sight, quad.constants[v] > 0)
+        self.level = Level(self.term, 0, sight, band, quad) if region.variables else None
+        self.limits = [quad.numbers.number(end) for first in region.variables[:1] for end in (first.low, first.high)]
         if self.term.is_closed:
-            self.closed = run.program(self.term.lines, (m,), (y,), given=dict(zip(ENDS, self.limits, strict=False)))
+            self.closed = quad.program(self.term.lines, (m,), (y,), given=dict(zip(ENDS, self.limits, strict=False)))
 
     @property
     def is_curve(self) -> bool:
@@ -36,9 +36,9 @@ class Part:
         return self.term.solved == 0
 
     @cached_property
-    def track(self) -> Track:
+    def profile(self) -> Profile:
         assert self.level is not None
-        return self.level.track()
+        return self.level.profile()
 
     @cached_property
     def input_marks(self) -> list[Mark]:
@@ -46,18 +46,18 @@ class Part:
         if not (self.level and self.moves):
             return []
         ends = [Mark(end, ZERO) for end in self.limits if end.is_finite()]
-        marks = ends + self.track.marks
+        marks = ends + self.profile.marks
         return [Mark(centre - kink, width) for centre, width in marks for kink in self.region.input.kinks]
 
     def output_marks(self) -> Iterator[Mark]:
         if self.constant is not None:
             yield Mark(self.constant, ZERO)
         elif self.level:
-            yield from self.track.output_marks((self.limits[0], self.limits[1]))
+            yield from self.profile.output_marks((self.limits[0], self.limits[1]))
 
     def at(self, mean: mpfr, reach: mpfr, slack: mpfr, scored: bool) -> "Slice | None":
         """None if the part has no mass within `reach` deviations of this value of m."""
-        margin = reach * sqrt(self.run.constants[v])
+        margin = reach * sqrt(self.quad.constants[v])
         if self.level and self.moves:
             low, high = self.level.variable.span
             is_reached = any(low < w.high and w.low < high for w in self.region.input.around(mean, margin))
@@ -69,7 +69,7 @@ class Part:
 class Slice:
     """A part at one m, where errors `slack` times the usual do no harm."""
 
-    def __init__(self, part: Part, mean: mpfr, margin: mpfr, slack: mpfr, scored: bool) -> None:
+    def __init__(self, part: MpPart, mean: mpfr, margin: mpfr, slack: mpfr, scored: bool) -> None:
         self.part, self._mean, self._margin, self.slack, self._scored = part, mean, margin, slack, scored
         self._is_point = part.moves and margin == 0
         if part.term.is_closed:
@@ -83,14 +83,14 @@ class Slice:
         if self.part.term.is_closed:
             return np.array([line + 0 * observations for line in self._closed(observations)])
         integral = self._at_point if self._is_point else self.given.integral
-        return np.array([integral(Seen(*pair), self.slack) for pair in zip(observations, tolerances, strict=True)]).T
+        return np.array([integral(Reading(*pair), self.slack) for pair in zip(observations, tolerances, strict=True)]).T
 
     @cached_property
     def totals(self) -> Array:
         """The lines that need no observation."""
-        return self.lines(np.array([ZERO]), np.array([self.part.run.goal]))[:, 0]
+        return self.lines(np.array([ZERO]), np.array([self.part.quad.goal]))[:, 0]
 
-    def _at_point(self, seen: Seen, slack: mpfr) -> Array:
+    def _at_point(self, seen: Reading, slack: mpfr) -> Array:
         """At v = 0, z is m, and the slope is a central difference."""
         level, mean = self.part.level, self._mean
         assert level is not None and level.variable.name == z
@@ -99,19 +99,19 @@ class Slice:
             weights = [np.array([ONE, ZERO, ZERO]), np.array([ZERO, -ONE, ONE]) / (points[2] - points[1])]
         else:
             points, share, weights = np.array([mean]), ONE, [np.array([ONE])]
-        lines = level.likelihood((), points, Seen(seen.y, seen.tolerance * slack * share))
+        lines = level.likelihood((), points, Reading(seen.y, seen.tolerance * slack * share))
         (law,) = self.given.law(points)
         return self.given.combined([law * line for line in weights], lines)
 
     @cached_property
     def _share(self) -> mpfr:
-        return power_of_ten(-self.part.run.digits / 2 - 3)
+        return power_of_ten(-self.part.quad.digits / 2 - 3)
 
     @cached_property
     def _stencil(self) -> Array:
-        mean, run = self._mean, self.part.run
+        mean, quad = self._mean, self.part.quad
         room = min([abs(mean - centre) + width for centre, width in self.part.input_marks], default=ONE)
-        step = self._share * min(room, run.finest)
+        step = self._share * min(room, quad.finest)
         return np.array([mean, mean - step, mean + step])
 
     @cached_property
@@ -131,7 +131,7 @@ class Slice:
         found = []
         for start, stop, share in inputs:
             if start <= high and stop >= low:
-                for ranges in part.track.ranges(max(start, low), min(stop, high)):
+                for ranges in part.profile.ranges(max(start, low), min(stop, high)):
                     least, greatest = min(pair[0] for pair in ranges), max(pair[1] for pair in ranges)
                     # Between the guides of a variable that enters in a curved way, the output may overshoot them.
                     beyond = (greatest - least) * (len(ranges) > 2)

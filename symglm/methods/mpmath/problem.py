@@ -7,17 +7,17 @@ import sympy as sp
 from symglm.algebra.functions import z
 from symglm.analysis.lowering import Branch
 from symglm.methods.mpmath.arithmetic import ONE, ZERO, mpfr, sqrt
+from symglm.methods.mpmath.channel import MpChannel
 from symglm.methods.mpmath.entropies import Counts, Entropies, Noisy
 from symglm.methods.mpmath.noiseless import Noiseless
 from symglm.methods.mpmath.panels import Array
-from symglm.methods.mpmath.run import Run
-from symglm.methods.mpmath.scene import Scene
+from symglm.methods.mpmath.quadrature import Quadrature
 from symglm.methods.mpmath.terms import Sight
 from symglm.symbolic.symbols import Delta, v
 
 
 @dataclass(frozen=True)
-class Problem:
+class MpProblem:
     """Branches whose input has variance q + v. `sharpness` is about 1 + E X²/noise."""
 
     branches: tuple[Branch, ...]
@@ -27,26 +27,26 @@ class Problem:
     sight: Sight = Sight.MOMENTS
     sharpness: mpfr = ONE
 
-    def scene(self, run: Run, scored: bool = False) -> Scene:
-        q, spread, noise = map(run.numbers.number, (self.q, self.v, self.noise))
-        run.constants |= {v: spread, Delta: noise}
-        run.finest = min(sqrt(q + spread) or ONE, ONE) / sqrt(self.sharpness)
-        margin = run.reach * sqrt(noise)
+    def channel(self, quad: Quadrature, scored: bool = False) -> MpChannel:
+        q, spread, noise = map(quad.numbers.number, (self.q, self.v, self.noise))
+        quad.constants |= {v: spread, Delta: noise}
+        quad.finest = min(sqrt(q + spread) or ONE, ONE) / sqrt(self.sharpness)
+        margin = quad.reach * sqrt(noise)
 
         def band(value: mpfr) -> tuple[mpfr, mpfr]:
             if self.sight is not Sight.COUNTS:
                 return value - margin, value + margin
             # The root of a count has width 1/2, but a small rate has a longer upper tail than that.
-            root, half = sqrt(abs(value)), run.reach / 2
+            root, half = sqrt(abs(value)), quad.reach / 2
             width = half * (1 + half / (2 * root + 2 * half))
             return max(root - width, ZERO) ** 2, (root + width) ** 2
 
-        return Scene(self.branches, q, self.sight, None if self.sight.is_blind else band, scored, run)
+        return MpChannel(self.branches, q, self.sight, None if self.sight.is_blind else band, scored, quad)
 
-    def entropies(self, scene: Scene, scales: Array) -> Entropies:
+    def entropies(self, channel: MpChannel, scales: Array) -> Entropies:
         if self.sight is Sight.EXACT:
-            return Noiseless(scene, scales)
-        return Counts(scene, scales) if self.sight is Sight.COUNTS else Noisy(scene, scales)
+            return Noiseless(channel, scales)
+        return Counts(channel, scales) if self.sight is Sight.COUNTS else Noisy(channel, scales)
 
     @property
     def is_symmetric(self) -> bool:

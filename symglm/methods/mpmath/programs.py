@@ -75,7 +75,7 @@ _PLAIN: dict[type, Callable[..., Any]] = {
 }
 
 
-class _Tape:
+class _Instructions:
     """Instructions that fill numbered slots. Each belongs to the first stage at which its operands are known."""
 
     def __init__(self, formulas: tuple[sp.Expr, ...], stages: Stages, numbers: Arithmetic) -> None:
@@ -180,31 +180,31 @@ class _Tape:
         return self._product(bell, self._apply(sqrt, self._over(1 / self.numbers.two_pi, spread)))
 
 
-_tape = lru_cache(maxsize=4096)(_Tape)
+_code = lru_cache(maxsize=4096)(_Instructions)
 
 
-class Program:
+class StagedFormulas:
     """Formulas that are given their symbols one stage after another, and redo no work of an earlier stage."""
 
-    __slots__ = ("_slots", "_stage", "_tape")
+    __slots__ = ("_code", "_slots", "_stage")
 
-    def __init__(self, tape: _Tape, slots: list[Any], stage: int) -> None:
-        self._tape, self._slots, self._stage = tape, slots, stage
+    def __init__(self, code: _Instructions, slots: list[Any], stage: int) -> None:
+        self._code, self._slots, self._stage = code, slots, stage
 
     def __call__(self, *values: Any) -> Any:
         """The program for the next stage; after the last, the list of values."""
-        tape, slots, stage = self._tape, self._slots.copy(), self._stage
-        for slot, value in zip(tape.inputs[stage], values, strict=True):
+        code, slots, stage = self._code, self._slots.copy(), self._stage
+        for slot, value in zip(code.inputs[stage], values, strict=True):
             slots[slot] = value
-        for slot, function, operands in tape.steps[stage]:
+        for slot, function, operands in code.steps[stage]:
             slots[slot] = function(*[slots[operand] for operand in operands])
-        if stage + 1 < len(tape.steps):
-            return Program(tape, slots, stage + 1)
-        return [slots[slot] for slot in tape.outputs]
+        if stage + 1 < len(code.steps):
+            return StagedFormulas(code, slots, stage + 1)
+        return [slots[slot] for slot in code.outputs]
 
 
 def program(
     formulas: Sequence[sp.Expr], stages: Stages, numbers: Arithmetic, constants: Mapping[sp.Symbol, mpfr]
-) -> Program:
-    tape = _tape(tuple(formulas), (tuple(constants), *stages), numbers)
-    return Program(tape, tape.slots, 0)(*constants.values())
+) -> StagedFormulas:
+    code = _code(tuple(formulas), (tuple(constants), *stages), numbers)
+    return StagedFormulas(code, code.slots, 0)(*constants.values())

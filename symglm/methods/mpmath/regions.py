@@ -19,9 +19,9 @@ from symglm.methods.mpmath.arithmetic import ZERO, exactly, mpfr
 from symglm.methods.mpmath.landmarks import Survey, tests_of
 from symglm.methods.mpmath.panels import Window
 from symglm.methods.mpmath.programs import Clip
-from symglm.methods.mpmath.run import Run
+from symglm.methods.mpmath.quadrature import Quadrature
 from symglm.methods.mpmath.supports import Support, support
-from symglm.symbolic.cells import Cell, Cutter
+from symglm.symbolic.cells import Cutter, FormulaCell
 from symglm.symbolic.gaussian import integrate
 from symglm.symbolic.symbols import Normal, m, v
 
@@ -47,7 +47,7 @@ class Variable:
 
 
 @dataclass(frozen=True)
-class Input:
+class InputLaw:
     """The law of z given m. With a variable added to it, that variable has mass in `windows`, and these `kinks`."""
 
     density: sp.Expr
@@ -60,17 +60,17 @@ class Input:
         return found + [Window(mean + w.low - margin, mean + w.high + margin, w.size + margin) for w in self.windows]
 
 
-GAUSSIAN = Input(Normal(z, m, v))
+GAUSSIAN = InputLaw(Normal(z, m, v))
 
 
 @dataclass(frozen=True)
-class Region:
+class MpRegion:
     """A cell of the derivation. `weight` holds the densities of all the variables but z."""
 
     weight: sp.Expr
     value: sp.Expr
     variables: tuple[Variable, ...]
-    input: Input = GAUSSIAN
+    input: InputLaw = GAUSSIAN
 
     @property
     def moves(self) -> bool:
@@ -78,7 +78,7 @@ class Region:
 
 
 @lru_cache(maxsize=1024)
-def _cells(branch: Branch, has_z: bool) -> list[Cell]:
+def _cells(branch: Branch, has_z: bool) -> list[FormulaCell]:
     """As `derive` cuts them. What it cannot cut is left whole."""
     cutter = Cutter()
     whole = cutter.whole(branch, has_z)
@@ -91,11 +91,11 @@ def _cells(branch: Branch, has_z: bool) -> list[Cell]:
     return [whole]
 
 
-def _settled(formula: sp.Basic, variable: sp.Symbol, point: mpfr, run: Run) -> sp.Basic:
+def _settled(formula: sp.Basic, variable: sp.Symbol, point: mpfr, quad: Quadrature) -> sp.Basic:
     """The formula with each switch in `variable` alone replaced by the case that holds at `point`."""
 
     def at_point(part: sp.Basic) -> mpfr:
-        return run.function(part, variable)(point)
+        return quad.function(part, variable)(point)
 
     for node in sp.preorder_traversal(formula):
         if not (isinstance(node, SWITCHES) and node.free_symbols == {variable}):
@@ -108,33 +108,33 @@ def _settled(formula: sp.Basic, variable: sp.Symbol, point: mpfr, run: Run) -> s
             case = node.args[0] if at_point(node.args[0]) > 0 else -node.args[0]
         else:
             case = exactly(at_point(node))
-        return _settled(replaced(formula, {node: case}, variable), variable, point, run)
+        return _settled(replaced(formula, {node: case}, variable), variable, point, quad)
     return formula
 
 
-class Regions:
+class RegionFinder:
     """Finds the regions in which z stays within `extent` of 0, and a variable's tails are not `negligible`."""
 
-    def __init__(self, run: Run, extent: mpfr, negligible: mpfr) -> None:
-        self.run, self.extent = run, extent
-        self.support = lru_cache(maxsize=None)(lambda shape: support(shape, run, negligible))
+    def __init__(self, quad: Quadrature, extent: mpfr, negligible: mpfr) -> None:
+        self.quad, self.extent = quad, extent
+        self.support = lru_cache(maxsize=None)(lambda shape: support(shape, quad, negligible))
 
-    def of(self, branch: Branch) -> Iterator[Region]:
+    def of(self, branch: Branch) -> Iterator[MpRegion]:
         has_z = moves(branch)
         branch, shifts = added_to_input(branch)
-        if len(shifts) == 1 and self.run.constants[v] and (law := self._blurred(*shifts[0])):
+        if len(shifts) == 1 and self.quad.constants[v] and (law := self._blurred(*shifts[0])):
             span = min(w.low for w in law.windows) - self.extent, max(w.high for w in law.windows) + self.extent
             yield from (replace(region, input=law) for region in self._analytic(branch, span))
             return
-        chains = [Region(sp.S.One, z, (Variable(z, -sp.oo, sp.oo, (-self.extent, self.extent)),))]
+        chains = [MpRegion(sp.S.One, z, (Variable(z, -sp.oo, sp.oo, (-self.extent, self.extent)),))]
         for shift in shifts:
             chains = [longer for chain in chains for longer in self._added(chain, *shift)]
         for chain in chains:
             for region in self._analytic(branch, chain.variables[-1].span if has_z else None):
                 yield self._joined(chain, region) if shifts else region
 
-    def _analytic(self, branch: Branch, z_span: tuple[mpfr, mpfr] | None) -> Iterator[Region]:
-        number, supports = self.run.numbers.number, {name: self.support(shape) for name, shape in branch.variables}
+    def _analytic(self, branch: Branch, z_span: tuple[mpfr, mpfr] | None) -> Iterator[MpRegion]:
+        number, supports = self.quad.numbers.number, {name: self.support(shape) for name, shape in branch.variables}
         plain = tuple((name, replace(shape, normalized=True)) for name, shape in branch.variables)
         scale = sp.Mul(*(1 / exactly(found.total) for found in supports.values()))
         for cell in _cells(replace(branch, variables=plain), z_span is not None):
@@ -147,36 +147,36 @@ class Regions:
                 stop = span[1] if high.free_symbols else min(span[1], number(high))
                 variables.append(Variable(name, low, high, (start, stop), windows=found.windows if found else ()))
             if all(variable.span[0] < variable.span[1] for variable in variables):
-                yield from self._cut_by_samples(Region(scale * cell.weight, cell.value, tuple(variables)))
+                yield from self._cut_by_samples(MpRegion(scale * cell.weight, cell.value, tuple(variables)))
 
-    def _cut_by_samples(self, region: Region) -> Iterator[Region]:
+    def _cut_by_samples(self, region: MpRegion) -> Iterator[MpRegion]:
         """Cut at the switches in the first variable that remain: endless ones, or those of unusual functions."""
         both = sp.Tuple(region.weight, region.value)
         if not (region.variables and both.has(*SWITCHES)):
             yield region
             return
         first, *others = region.variables
-        survey = Survey(self.run, first.name, *first.span)
+        survey = Survey(self.quad, first.name, *first.span)
         tests = [test for node in sp.preorder_traversal(both) for test in tests_of(node)]
-        short = self.run.numbers.context(-6)  # Round breakpoints stay round, and two tests find a shared one once.
+        short = self.quad.numbers.context(-6)  # Round breakpoints stay round, and two tests find a shared one once.
         points = {
             short.plus(zero) for test in tests if test.free_symbols == {first.name} for zero in survey.zeros(test)
         }
         ends = [first.span[0], *sorted(point for point in points if first.span[0] < point < first.span[1])]
         for low, high in pairwise([*ends, first.span[1]]):
-            weight, value = _settled(both, first.name, low + (high - low) * 0.43, self.run)
+            weight, value = _settled(both, first.name, low + (high - low) * 0.43, self.quad)
             limits = (
                 first.low if low == ends[0] else exactly(low),
                 first.high if high == first.span[1] else exactly(high),
             )
             if weight != 0:
-                yield Region(
+                yield MpRegion(
                     weight, value, (Variable(first.name, *limits, (low, high), windows=first.windows), *others)
                 )
 
-    def _blurred(self, name: sp.Symbol, shape: Shape, factor: sp.Expr) -> Input | None:
+    def _blurred(self, name: sp.Symbol, shape: Shape, factor: sp.Expr) -> InputLaw | None:
         """The law of z with one variable added, if a rule gives it."""
-        number, total, kinks = self.run.numbers.number, sp.S.Zero, {ZERO}
+        number, total, kinks = self.quad.numbers.number, sp.S.Zero, {ZERO}
         for part in self._analytic(Branch(sp.S.One, name, ((name, shape),)), None):
             (added,) = part.variables
             if (
@@ -185,11 +185,12 @@ class Regions:
                 return None
             total += closed
             kinks |= {number(factor * end) for end in (added.low, added.high) if end.is_finite}
-        return Input(total, tuple(w.scaled(number(factor)) for w in self.support(shape).windows), tuple(sorted(kinks)))
+        windows = tuple(window.scaled(number(factor)) for window in self.support(shape).windows)
+        return InputLaw(total, windows, tuple(sorted(kinks)))
 
-    def _added(self, chain: Region, name: sp.Symbol, shape: Shape, factor: sp.Expr) -> Iterator[Region]:
+    def _added(self, chain: MpRegion, name: sp.Symbol, shape: Shape, factor: sp.Expr) -> Iterator[MpRegion]:
         """Change from a variable to its sum with those before it, on which alone the output then depends."""
-        size, last = self.run.numbers.number(factor), chain.variables[-1]
+        size, last = self.quad.numbers.number(factor), chain.variables[-1]
         for part in self._analytic(Branch(sp.S.One, name, ((name, shape),)), None):
             (added,) = part.variables
             low, high = (last.name + factor * end for end in (added.low, added.high)[:: 1 if size > 0 else -1])
@@ -199,10 +200,10 @@ class Regions:
                 name, _plain(low), _plain(high), (last.span[0] + start, last.span[1] + stop), last.name, windows
             )
             weight = part.weight.xreplace({name: (name - last.name) / factor}) / abs(factor)
-            yield Region(chain.weight * weight, name, (*chain.variables, total))
+            yield MpRegion(chain.weight * weight, name, (*chain.variables, total))
 
     @staticmethod
-    def _joined(chain: Region, region: Region) -> Region:
+    def _joined(chain: MpRegion, region: MpRegion) -> MpRegion:
         """The region of a branch whose z is the last sum of the chain."""
         (*before, total), (piece, *others) = chain.variables, region.variables
         names = {z: total.name}
@@ -211,7 +212,7 @@ class Regions:
             replace(other, low=other.low.xreplace(names), high=other.high.xreplace(names)) for other in others
         ]
         variables = (*before, replace(total, low=low, high=high, span=piece.span), *inner)
-        return Region(chain.weight * region.weight.xreplace(names), region.value.xreplace(names), variables)
+        return MpRegion(chain.weight * region.weight.xreplace(names), region.value.xreplace(names), variables)
 
 
 def _plain(limit: sp.Expr) -> sp.Expr:

@@ -10,7 +10,7 @@ from symglm.errors import AccuracyError
 from symglm.methods.mpmath.arithmetic import ONE, ZERO, magnitude, mpfr, power_of_ten
 from symglm.methods.mpmath.landmarks import Survey
 from symglm.methods.mpmath.panels import Mark, Window, focused, graded, sharpened
-from symglm.methods.mpmath.run import Run
+from symglm.methods.mpmath.quadrature import Quadrature
 
 _PROBES_PER_OCTAVE = 3
 _SMALLEST_SCALE = mpfr("1e-20")
@@ -28,11 +28,11 @@ class Support:
         return min(window.low for window in self.windows), max(window.high for window in self.windows)
 
 
-def support(shape: Shape, run: Run, negligible: mpfr) -> Support:
+def support(shape: Shape, quad: Quadrature, negligible: mpfr) -> Support:
     """Probes the density at geometric distances from 0, from its ends and from each of its features."""
-    farthest = power_of_ten(2 * run.digits + 10)
-    low, high = (min(max(run.numbers.number(end), -farthest), farthest) for end in (shape.low, shape.high))
-    density, survey = run.function(shape.density, x), Survey(run, x, low, high)
+    farthest = power_of_ten(2 * quad.digits + 10)
+    low, high = (min(max(quad.numbers.number(end), -farthest), farthest) for end in (shape.low, shape.high))
+    density, survey = quad.function(shape.density, x), Survey(quad, x, low, high)
     marks = [] if shape.normalized else survey.marks([shape.density])
     anchors = {point for point in (ZERO, low, high, *(mark.centre for mark in marks)) if abs(point) < farthest}
     ratio = mpfr(f"{2 ** (1 / _PROBES_PER_OCTAVE):.3}")
@@ -60,5 +60,5 @@ def support(shape: Shape, run: Run, negligible: mpfr) -> Support:
     marks += [Mark(anchor, ZERO) for anchor in anchors]
     panels = graded(*Support(windows, ONE).ends, marks)
     panels = list(focused(sharpened(panels, survey.singular_points([shape.density])), windows))
-    (total,) = run.integral(panels, lambda nodes, _: [density(nodes) + 0 * nodes], max(negligible, run.goal**2) * top)
+    (total,) = quad.integral(panels, lambda nodes, _: [density(nodes) + 0 * nodes], max(negligible, quad.goal**2) * top)
     return Support(windows, total)

@@ -10,8 +10,8 @@ from symglm.algebra.functions import z
 from symglm.errors import AccuracyError
 from symglm.methods.mpmath.landmarks import slope_of
 from symglm.methods.mpmath.programs import Within
-from symglm.methods.mpmath.regions import GAUSSIAN, Region, Variable
-from symglm.symbolic.cells import Cell
+from symglm.methods.mpmath.regions import GAUSSIAN, MpRegion, Variable
+from symglm.symbolic.cells import FormulaCell
 from symglm.symbolic.density import is_discrete, observed, preimages
 from symglm.symbolic.gaussian import integrate
 from symglm.symbolic.symbols import Delta, Normal, m, v, y
@@ -36,7 +36,7 @@ class Sight(Enum):
     def lines(self, value: sp.Expr) -> list[sp.Expr]:
         if self is Sight.COUNTS:
             return [sp.exp(y * sp.log(value) - value - sp.loggamma(y + 1), evaluate=False) if value != 0 else _NONE]
-        seen = observed(Cell(sp.S.One, value, ()), sp.S.One, Delta) if self is Sight.NOISY else sp.S.One
+        seen = observed(FormulaCell(sp.S.One, value, ()), sp.S.One, Delta) if self is Sight.NOISY else sp.S.One
         return [seen * value**power for power in range({Sight.NOISY: 3, Sight.MOMENTS: 3, Sight.MEAN: 2}.get(self, 1))]
 
     @property
@@ -49,7 +49,7 @@ _NONE = sp.Piecewise((1, y <= 0), (0, True))
 
 
 @dataclass(frozen=True)
-class Term:
+class MpTerm:
     """The integral of `lines` over `variables`, each against its entry of `laws`.
 
     If `is_closed`, the first variable is integrated out too, and `lines` start with the slope. At the variable
@@ -66,7 +66,7 @@ class Term:
     input_density: sp.Expr
 
 
-def _guides(region: Region, known: set[sp.Symbol]) -> tuple[sp.Expr, ...]:
+def _guides(region: MpRegion, known: set[sp.Symbol]) -> tuple[sp.Expr, ...]:
     guides = {region.value}
     for variable in reversed([variable for variable in region.variables if variable.name not in known]):
         is_straight = variable.origin != 0 or not region.value.diff(variable.name).has(variable.name)
@@ -84,7 +84,7 @@ def _removed(lines: list[sp.Expr], factor: sp.Expr, *limit: sp.Expr) -> list[sp.
     return found
 
 
-def term_of(region: Region, sight: Sight, is_spread: bool) -> Term:
+def term_of(region: MpRegion, sight: Sight, is_spread: bool) -> MpTerm:
     """`is_spread` says that v > 0."""
     lines, factors = sight.lines(region.value), list(sp.Mul.make_args(region.weight))
     used = [variable for variable in region.variables if region.value.has(variable.name)]
@@ -106,11 +106,11 @@ def term_of(region: Region, sight: Sight, is_spread: bool) -> Term:
     depths = [max((d for d, name in enumerate(names) if factor.has(name)), default=0) for factor in factors]
     laws = [sp.Mul(*(f for f, d in zip(factors, depths, strict=True) if d == depth)) for depth in range(len(kept))]
     if not kept:
-        return Term((), (), (), (sp.S.Zero, *(region.weight * line for line in lines)), True, None, sp.S.One)
+        return MpTerm((), (), (), (sp.S.Zero, *(region.weight * line for line in lines)), True, None, sp.S.One)
     if solved and kept[1:] and solved == kept[-1] and (points := preimages(region.value, solved.name, y)):
         density = laws[-1] * lines[0] / sp.Abs(slope_of(region.value, solved.name), evaluate=False)
         shares = [Within(density.xreplace({solved.name: at}), at, solved.low, solved.high) for at in points]
-        return Term(tuple(kept[:-1]), tuple(laws[:-1]), guides, (sp.Add(*shares),), False, None, region.input.density)
+        return MpTerm(tuple(kept[:-1]), tuple(laws[:-1]), guides, (sp.Add(*shares),), False, None, region.input.density)
     closed = None
     if len(kept) == 1 and not solved and region.input is GAUSSIAN and (is_spread or not region.moves):
         first = kept[0]
@@ -119,4 +119,4 @@ def term_of(region: Region, sight: Sight, is_spread: bool) -> Term:
         closed = _removed([slope, *lines], law * laws[0], first.name, *ends)
     lines = [closed[0] / v if region.moves else sp.S.Zero, *closed[1:]] if closed else lines
     place = kept.index(solved) if solved else None
-    return Term(tuple(kept), tuple(laws), guides, tuple(lines), bool(closed), place, region.input.density)
+    return MpTerm(tuple(kept), tuple(laws), guides, tuple(lines), bool(closed), place, region.input.density)

@@ -11,8 +11,8 @@ from flint import arb
 
 from symglm.errors import AccuracyError
 from symglm.methods.mpmath.arithmetic import ONE, ZERO, arithmetic, magnitude, mpfr, power_of_ten
-from symglm.methods.mpmath.panels import Array, Panel, rule
-from symglm.methods.mpmath.programs import Program, program
+from symglm.methods.mpmath.panels import Array, MpPanel, rule
+from symglm.methods.mpmath.programs import StagedFormulas, program
 from symglm.runtime import checkpoint
 
 _MOST_PASSES = 5
@@ -23,7 +23,7 @@ _CACHE_BYTES = 200_000_000
 
 Function = Callable[[Any], Any]
 Known = Mapping[sp.Symbol, mpfr]
-Estimate = Callable[[Panel], tuple[mpfr, Callable[[], Any]]]
+Estimate = Callable[[MpPanel], tuple[mpfr, Callable[[], Any]]]
 """A panel's likely error, and how to get its share of the integral if that will do."""
 
 
@@ -31,7 +31,7 @@ class UnsettledError(AccuracyError):
     """An integral did not converge. The cause may be rounding, which more places would cure."""
 
 
-class Run:
+class Quadrature:
     """Aims at an absolute error of 10^(−digits). `unresolved` adds up the errors that no splitting could remove."""
 
     def __init__(self, digits: int, places: int) -> None:
@@ -45,16 +45,16 @@ class Run:
         entries = _CACHE_BYTES // (3 * self.rule.order * (110 + places // 2))
         self.cached: Any = lru_cache(maxsize=entries)(lambda function, *arguments: function(*arguments))
         self.nodes = lru_cache(maxsize=4096)(self.rule.on)
-        self._split = lru_cache(maxsize=4096)(Panel.split)
+        self._split = lru_cache(maxsize=4096)(MpPanel.split)
 
-    def program(self, formulas: Sequence[sp.Expr], *stages: tuple, given: Known | None = None) -> Program:
+    def program(self, formulas: Sequence[sp.Expr], *stages: tuple, given: Known | None = None) -> StagedFormulas:
         return program(formulas, stages, self.numbers, {**self.constants, **(given or {})})
 
     def function(self, formula: sp.Expr, variable: sp.Symbol, given: Known | None = None) -> Function:
         evaluate = self.program([formula], (variable,), given=given)
         return lambda point: evaluate(point)[0]
 
-    def summed(self, panels: Iterable[Panel], estimate: Estimate, tolerance: mpfr, total: Any) -> Any:
+    def summed(self, panels: Iterable[MpPanel], estimate: Estimate, tolerance: mpfr, total: Any) -> Any:
         """`total` plus the share of each panel, which is split until its error is within `tolerance`."""
         pending, splits = list(panels), 0
         most = _MOST_SPLITS + 10 * len(pending) + 10 * self.digits
@@ -70,10 +70,10 @@ class Run:
             total = total + share()
         return total
 
-    def integral(self, panels: Iterable[Panel], integrand: Callable[[Array, Array], Any], tolerance: mpfr) -> Any:
+    def integral(self, panels: Iterable[MpPanel], integrand: Callable[[Array, Array], Any], tolerance: mpfr) -> Any:
         """The integrals of the lines of `integrand`, which is given the nodes and their weights."""
 
-        def estimate(panel: Panel) -> tuple[mpfr, Callable[[], Array]]:
+        def estimate(panel: MpPanel) -> tuple[mpfr, Callable[[], Array]]:
             checkpoint()
             nodes, weights = self.nodes(panel)
             lines = np.array(integrand(nodes, weights)) * weights
@@ -83,12 +83,12 @@ class Run:
         return self.summed(panels, estimate, tolerance, ZERO)
 
     def beyond_rounding(self, error: mpfr, size: mpfr) -> mpfr:
-        """Splitting cannot remove rounding, which the comparison of two runs measures instead."""
+        """Splitting cannot remove rounding, which the comparison of two passes measures instead."""
         return ZERO if error < 10**4 * self.numbers.resolution * size else error
 
 
 def settled(
-    one_pass: Callable[[Run], tuple[Array, Array]], tolerances: list[mpfr], digits: int, lost: int
+    one_pass: Callable[[Quadrature], tuple[Array, Array]], tolerances: list[mpfr], digits: int, lost: int
 ) -> list[arb]:
     """Repeats a pass, which gives values and their likely errors. The radius adds the last two passes' difference.
 
@@ -96,10 +96,10 @@ def settled(
     """
     before, balls, failure = None, None, None
     for _ in range(_MOST_PASSES):
-        run = Run(digits, digits + lost + _GUARD_PLACES)
-        with run.numbers.context():
+        quad = Quadrature(digits, digits + lost + _GUARD_PLACES)
+        with quad.numbers.context():
             try:
-                values, errors = one_pass(run)
+                values, errors = one_pass(quad)
             except UnsettledError as error:
                 if failure is not None:
                     break

@@ -1,4 +1,4 @@
-"""Cuts a channel into arms: intervals of z on which everything is analytic and the output is monotone."""
+"""Cuts a channel into runs: intervals of z on which everything is analytic and the output is monotone."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -15,18 +15,18 @@ from symglm.algebra.functions import z
 from symglm.analysis.pieces import Piece, pieces
 from symglm.analysis.roots import EndlessError
 from symglm.errors import AccuracyError
-from symglm.methods.floats.formulas import Formula, compiled, number
-from symglm.methods.floats.laws import Law, law_of
-from symglm.methods.floats.quadrature import EPSILON, Array, Panels, resolved
-from symglm.methods.floats.strands import SPREAD, Strand
+from symglm.methods.floats.forms import SPREAD, BranchForm
+from symglm.methods.floats.formulas import FloatFormula, compiled, number
+from symglm.methods.floats.laws import FloatLaw, law_of
+from symglm.methods.floats.quadrature import EPSILON, Array, FloatPanels, resolved
 
 _MOST_CROSSED = 12
 GAP = 2 * EPSILON
-"""An arm stops this share of its window short of a singular point."""
+"""A run stops this share of its window short of a singular point."""
 
 
 @dataclass(frozen=True, eq=False)
-class Arm:
+class FloatRun:
     """For low < t < high, with probability weight(t), the output is value(t) + spread(t)·A, with A ~ `after`.
 
     Outputs are measured from a centre common to the channel: `level` is the value at `base`.
@@ -36,10 +36,10 @@ class Arm:
     low: float
     high: float
     window: float
-    value: Formula
-    weight: Formula
-    spread: Formula | None
-    after: Law | None
+    value: FloatFormula
+    weight: FloatFormula
+    spread: FloatFormula | None
+    after: FloatLaw | None
     base: float
     level: float
     jumps: tuple[bool, bool] = (False, False)
@@ -88,7 +88,7 @@ class Arm:
         slopes = [f.slope for f in (self.value, self.weight, self.spread) if f and not f.slope.is_constant]
         if not slopes:
             return np.zeros(0)
-        start = Panels.between(*self.ends).cut(np.zeros(1)).graded(np.zeros(1), np.full(1, 0.5))
+        start = FloatPanels.between(*self.ends).cut(np.zeros(1)).graded(np.zeros(1), np.full(1, 0.5))
         knots = np.unique([*start.low, self.ends[1]])
         return resolved(lambda t: [slope(t) for slope in slopes], knots, least=1e-11 * min(self.window, 1))[1:-1]
 
@@ -96,22 +96,22 @@ class Arm:
     def table(self) -> tuple[Array, Array]:
         """Increasing outputs, and the points at which they are taken."""
         knots = np.array([self.ends[0], *self.knots, self.ends[1]])
-        # An arm may end in a turn, from which Newton's method is slow unless it starts close.
+        # A run may end in a turn, from which Newton's method is slow unless it starts close.
         near = np.ptp(knots) * np.geomspace(1e-18, 1e-2, 200)
-        t = np.concatenate([Panels.between(knots[:-1], knots[1:]).divided(64).low, knots[0] + near, knots[-1] - near])
-        t = np.unique([*t, knots[-1]])
+        even = FloatPanels.between(knots[:-1], knots[1:]).divided(64).low
+        t = np.unique(np.concatenate([even, knots[0] + near, knots[-1] - near, knots[-1:]]))
         t = t if self.value.slope.sign(knots[:2].mean()) >= 0 else t[::-1]
         return np.maximum.accumulate(self.output(t)), t
 
     @cached_property
-    def guides(self) -> list[tuple[float, "Arm"]]:
-        """For each feature of the law of A: its width, and the monotone arms of the output with A held there."""
+    def guides(self) -> list[tuple[float, "FloatRun"]]:
+        """For each feature of the law of A: its width, and the monotone runs of the output with A held there."""
         assert self.spread is not None and self.after is not None
         found = []
         for centre, scale in zip(self.after.centres, self.after.scales, strict=True):
             value = compiled(self.value.expression + sp.Rational(centre) * self.spread.expression)
             level = self.level + centre * float(self.spread(self.base))
-            found += [(scale, arm) for arm in _monotone(replace(self, value=value, spread=None, level=level))]
+            found += [(scale, run) for run in _monotone(replace(self, value=value, spread=None, level=level))]
         return found
 
 
@@ -122,7 +122,7 @@ def _samples(low: float, high: float) -> Array:
     return np.unique(t[(low + margin < t) & (t < high - margin)])
 
 
-def _zeros(formula: Formula, low: float, high: float) -> list[float]:
+def _zeros(formula: FloatFormula, low: float, high: float) -> list[float]:
     """The points at which a formula changes sign or touches 0, as far as samples show."""
     if formula.is_constant:
         return []
@@ -136,10 +136,10 @@ def _zeros(formula: Formula, low: float, high: float) -> list[float]:
     return sorted([*roots, *t[touches + 1]])
 
 
-def _monotone(arm: Arm) -> Iterator[Arm]:
-    turning = [arm.value.slope, arm.weight.slope, *([arm.spread] if arm.spread else [])]
-    cuts = sorted({point for formula in turning for point in _zeros(formula, *arm.ends)})
-    return (replace(arm, low=low, high=high) for low, high in pairwise([arm.low, *cuts, arm.high]))
+def _monotone(run: FloatRun) -> Iterator[FloatRun]:
+    turning = [run.value.slope, run.weight.slope, *([run.spread] if run.spread else [])]
+    cuts = sorted({point for formula in turning for point in _zeros(formula, *run.ends)})
+    return (replace(run, low=low, high=high) for low, high in pairwise([run.low, *cuts, run.high]))
 
 
 def _pieces(formula: sp.Expr, window: float) -> tuple[Piece, ...]:
@@ -166,49 +166,49 @@ def _anchored(value: sp.Expr, low: sp.Expr, high: sp.Expr) -> tuple[float, float
 
 
 @lru_cache(maxsize=8192)
-def _analytic(strand: Strand, window: float, centre: sp.Expr) -> list[Arm]:
+def _analytic(form: BranchForm, window: float, centre: sp.Expr) -> list[FloatRun]:
     found = []
-    for weight, output in product(_pieces(strand.weight, window), _pieces(strand.formula, window)):
+    for weight, output in product(_pieces(form.weight, window), _pieces(form.formula, window)):
         low, high = max(weight.low, output.low, key=number), min(weight.high, output.high, key=number)
         if number(low) < number(high) and weight.formula != 0:
             value, spread = output.formula.xreplace({SPREAD: sp.S.Zero}), output.formula.diff(SPREAD)
             base, level = _anchored(value - centre, low, high)
-            scale, law = (compiled(spread), law_of(strand.after)) if spread != 0 else (None, None)
+            scale, law = (compiled(spread), law_of(form.after)) if spread != 0 else (None, None)
             ends = number(low), number(high), window
-            found.append(Arm(*ends, compiled(value), compiled(weight.formula), scale, law, base, level))
+            found.append(FloatRun(*ends, compiled(value), compiled(weight.formula), scale, law, base, level))
     return found
 
 
-def _regular(arm: Arm) -> Iterator[Arm]:
-    """The arm without its singular ends, and without 0 if that is singular."""
-    is_singular, gap = arm.value.is_singular_at, GAP * arm.window
-    cuts = [0.0] * (arm.low < 0 < arm.high and is_singular(0.0))
-    for low, high in pairwise([arm.low, *cuts, arm.high]):
-        yield replace(arm, low=low + gap * is_singular(low), high=high - gap * is_singular(high))
+def _regular(run: FloatRun) -> Iterator[FloatRun]:
+    """The run without its singular ends, and without 0 if that is singular."""
+    is_singular, gap = run.value.is_singular_at, GAP * run.window
+    cuts = [0.0] * (run.low < 0 < run.high and is_singular(0.0))
+    for low, high in pairwise([run.low, *cuts, run.high]):
+        yield replace(run, low=low + gap * is_singular(low), high=high - gap * is_singular(high))
 
 
-def _differ(left: Arm | None, right: Arm | None, t: float) -> bool:
-    def state(arm: Arm | None) -> Array:
-        if arm is None or (weight := arm.weight(np.float64(t))) < 1e-15 * (not arm.weight.is_constant):
+def _differ(left: FloatRun | None, right: FloatRun | None, t: float) -> bool:
+    def state(run: FloatRun | None) -> Array:
+        if run is None or (weight := run.weight(np.float64(t))) < 1e-15 * (not run.weight.is_constant):
             return np.zeros(3)
-        return np.array([weight, arm.output(np.float64(t)), arm.spread(np.float64(t)) if arm.spread else 0])
+        return np.array([weight, run.output(np.float64(t)), run.spread(np.float64(t)) if run.spread else 0])
 
     return bool(np.isfinite(t) and np.any(abs(state(left) - state(right)) > 4e-15 * (abs(state(left)) + abs(t))))
 
 
 @lru_cache(maxsize=8192)
-def arms_of(strand: Strand, window: float, centre: sp.Expr) -> list[Arm]:
-    """The arms that meet |t| ≤ window, from left to right, with outputs measured from `centre`."""
-    seen = [part for arm in _analytic(strand, window, centre) for part in _regular(arm) if part.ends[0] < part.ends[1]]
-    arms = [part for arm in seen for part in _monotone(arm)]
-    starting, ending = {arm.low: arm for arm in arms}, {arm.high: arm for arm in arms}
+def runs_of(form: BranchForm, window: float, centre: sp.Expr) -> list[FloatRun]:
+    """The runs that meet |t| ≤ window, from left to right, with outputs measured from `centre`."""
+    seen = [part for run in _analytic(form, window, centre) for part in _regular(run) if part.ends[0] < part.ends[1]]
+    runs = [part for run in seen for part in _monotone(run)]
+    starting, ending = {run.low: run for run in runs}, {run.high: run for run in runs}
     jumps = {t: abs(t) < window and _differ(ending.get(t), starting.get(t), t) for t in starting | ending}
-    return [replace(arm, jumps=(jumps[arm.low], jumps[arm.high])) for arm in arms]
+    return [replace(run, jumps=(jumps[run.low], jumps[run.high])) for run in runs]
 
 
 @lru_cache(maxsize=256)
-def crossings(groups: tuple[tuple[Arm, ...], ...]) -> list[float]:
-    """Where the outputs of two strands coincide, so that they cannot be told apart."""
+def crossings(groups: tuple[tuple[FloatRun, ...], ...]) -> list[float]:
+    """Where the outputs of two forms coincide, so that they cannot be told apart."""
     found = []
     for first, second in combinations(groups[:_MOST_CROSSED], 2):
         for one, other in product(first, second):

@@ -1,4 +1,4 @@
-"""A prior or a layer as a finite choice among arms: the form that an exact posterior needs."""
+"""A prior or a layer as a finite choice among options: the form that an exact posterior needs."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -24,7 +24,7 @@ _DISTRIBUTION_FUNCTIONS = {
 
 
 @dataclass(frozen=True)
-class Arm:
+class Option:
     """With probability `weight` the output is `centre`, plus a Gaussian of this `variance`, plus the `terms`.
 
     A term is a variable that is not Gaussian, and its factor. All are formulas in z.
@@ -35,9 +35,13 @@ class Arm:
     variance: sp.Expr = sp.S.Zero
     terms: tuple[tuple[Shape, sp.Expr], ...] = ()
 
+    @property
+    def formulas(self) -> tuple[sp.Expr, ...]:
+        return self.weight, self.centre, self.variance, *(factor for _, factor in self.terms)
+
     @cached_property
     def slope(self) -> sp.Expr | None:
-        """The slope of the centre, if the arm maps a Gaussian z to a Gaussian."""
+        """The slope of the centre, if the option maps a Gaussian z to a Gaussian."""
         if self.terms or self.weight.has(z) or self.variance.has(z) or not self.centre.is_polynomial(z):
             return None
         slope = sp.expand(self.centre.diff(z))
@@ -45,24 +49,24 @@ class Arm:
 
 
 @dataclass(frozen=True)
-class Stage:
-    """The arms read z plus a Gaussian of variance `blur`. Poisson counts have a `rate` and no arms."""
+class Mixture:
+    """The options read z plus a Gaussian of variance `blur`. Poisson counts have a `rate` and no options."""
 
-    arms: tuple[Arm, ...]
+    options: tuple[Option, ...]
     blur: sp.Expr = sp.S.Zero
     rate: sp.Expr | None = None
 
     @property
     def is_affine(self) -> bool:
-        return self.rate is None and all(arm.slope is not None for arm in self.arms)
+        return self.rate is None and all(option.slope is not None for option in self.options)
 
     @property
     def adds_gaussians(self) -> bool:
-        return any(arm.variance != 0 for arm in self.arms)
+        return any(option.variance != 0 for option in self.options)
 
 
-def _steps(weight: sp.Expr, formula: sp.Expr, shape: Shape, scale: sp.Expr) -> list[Arm] | None:
-    """A step function of z + scale·A as arms, each with the probability that A reaches its step."""
+def _steps(weight: sp.Expr, formula: sp.Expr, shape: Shape, scale: sp.Expr) -> list[Option] | None:
+    """A step function of z + scale·A as options, each with the probability that A reaches its step."""
     try:
         steps = pieces(formula)
     except NoProofError:
@@ -76,19 +80,19 @@ def _steps(weight: sp.Expr, formula: sp.Expr, shape: Shape, scale: sp.Expr) -> l
         share = _DISTRIBUTION_FUNCTIONS[shape].xreplace({z: (end - z) / scale})
         return share if scale > 0 else 1 - share
 
-    return [Arm(weight * (below(step.high) - below(step.low)), step.formula) for step in steps]
+    return [Option(weight * (below(step.high) - below(step.low)), step.formula) for step in steps]
 
 
-def _arms(branch: Branch) -> list[Arm]:
+def _options(branch: Branch) -> list[Option]:
     names = [name for name, _ in branch.variables]
     centre = branch.formula.xreplace(dict.fromkeys(names, sp.S.Zero))
     if not names:
-        return [Arm(branch.weight, centre)]
+        return [Option(branch.weight, centre)]
     if branch.formula.is_polynomial(*names):
         factors = [(shape, sp.expand(branch.formula.diff(name))) for name, shape in branch.variables]
         if not any(factor.has(*names) for _, factor in factors):
             variance = sp.Add(*(factor**2 for shape, factor in factors if shape == NORMAL))
-            return [Arm(branch.weight, centre, variance, tuple(term for term in factors if term[0] != NORMAL))]
+            return [Option(branch.weight, centre, variance, tuple(term for term in factors if term[0] != NORMAL))]
     shift = shift_of(branch.formula, names[0], set()) if len(names) == 1 else None
     if shift and (steps := _steps(branch.weight, centre, branch.variables[0][1], shift)):
         return steps
@@ -98,39 +102,47 @@ def _arms(branch: Branch) -> list[Arm]:
     )
 
 
-def _unblurred(arms: Iterable[Arm], blur: sp.Expr) -> list[Arm] | None:
-    """The arms with the noise before them integrated out, where each is affine or a step function."""
+def _unblurred(options: Iterable[Option], blur: sp.Expr) -> list[Option] | None:
+    """The options with the noise before them integrated out, where each is affine or a step function."""
     found = []
-    for arm in arms:
-        if arm.slope is not None:
-            found.append(Arm(arm.weight, arm.centre, arm.variance + arm.slope**2 * blur))
+    for option in options:
+        if option.slope is not None:
+            found.append(Option(option.weight, option.centre, option.variance + option.slope**2 * blur))
             continue
-        if arm.terms or arm.variance.has(z) or not (steps := _steps(arm.weight, arm.centre, NORMAL, sp.sqrt(blur))):
+        if (
+            option.terms
+            or option.variance.has(z)
+            or not (steps := _steps(option.weight, option.centre, NORMAL, sp.sqrt(blur)))
+        ):
             return None
-        found += [Arm(step.weight, step.centre, arm.variance) for step in steps]
+        found += [Option(step.weight, step.centre, option.variance) for step in steps]
     return found
 
 
-def _merged(arms: Iterable[Arm]) -> tuple[Arm, ...]:
+def _merged(options: Iterable[Option]) -> tuple[Option, ...]:
     weights: dict[tuple, sp.Expr] = {}
-    for arm in arms:
-        key = arm.centre, arm.variance, arm.terms
-        weights[key] = weights.get(key, sp.S.Zero) + arm.weight
-    return tuple(Arm(weight, *key) for key, weight in weights.items())
+    for option in options:
+        key = option.centre, option.variance, option.terms
+        weights[key] = weights.get(key, sp.S.Zero) + option.weight
+    return tuple(Option(weight, *key) for key, weight in weights.items())
 
 
 @lru_cache(maxsize=256)
-def blurred(stage: Stage, variance: sp.Expr) -> Stage:
-    """The stage behind more Gaussian noise, which is integrated out if that has a closed form."""
-    blur = stage.blur + variance
-    if blur and not any(arm.weight.has(z) for arm in stage.arms) and (arms := _unblurred(stage.arms, blur)):
-        return Stage(_merged(arms))
-    return Stage(stage.arms, blur, stage.rate)
+def blurred(mixture: Mixture, variance: sp.Expr) -> Mixture:
+    """The mixture behind more Gaussian noise, which is integrated out if that has a closed form."""
+    blur = mixture.blur + variance
+    if (
+        blur
+        and not any(option.weight.has(z) for option in mixture.options)
+        and (options := _unblurred(mixture.options, blur))
+    ):
+        return Mixture(_merged(options))
+    return Mixture(mixture.options, blur, mixture.rate)
 
 
 @lru_cache(maxsize=1024)
-def stage_of(source: Channel | Distribution) -> Stage:
+def mixture_of(source: Channel | Distribution) -> Mixture:
     lowered = lower(source)
-    arms = (arm for branch in lowered.branches for arm in _arms(branch))
-    noisy = (replace(arm, variance=arm.variance + lowered.noise_after) for arm in arms)
-    return blurred(Stage(_merged(noisy), rate=lowered.poisson_rate), lowered.noise_before)
+    options = (option for branch in lowered.branches for option in _options(branch))
+    noisy = (replace(option, variance=option.variance + lowered.noise_after) for option in options)
+    return blurred(Mixture(_merged(noisy), rate=lowered.poisson_rate), lowered.noise_before)

@@ -1,31 +1,31 @@
-"""Arms whose output is value(t) + spread(t)·A, with A a continuous variable."""
+"""Runs whose output is value(t) + spread(t)·A, with A a continuous variable."""
 
 import math
 from functools import cached_property
 
 import numpy as np
 
-from symglm.methods.floats.arms import Arm
-from symglm.methods.floats.laws import Law, truncated
-from symglm.methods.floats.parts import Part
-from symglm.methods.floats.posteriors import Observed, Posterior
-from symglm.methods.floats.quadrature import Array, Panels
-from symglm.methods.floats.setting import Placed, Setting
+from symglm.methods.floats.laws import FloatLaw, truncated
+from symglm.methods.floats.parts import FloatPart
+from symglm.methods.floats.posteriors import NoisyPart, PartPosterior
+from symglm.methods.floats.quadrature import Array, FloatPanels
+from symglm.methods.floats.regime import PlacedRun, Regime
+from symglm.methods.floats.runs import FloatRun
 
 
-def _blurred(law: Law, setting: Setting, spread: Array, offset: Array, matters: Array) -> Array:
+def _blurred(law: FloatLaw, regime: Regime, spread: Array, offset: Array, matters: Array) -> Array:
     """The log-likelihood of y, and the posterior mean and variance of A."""
-    width, found = setting.deviation / abs(spread), np.empty((3, len(spread)))
+    width, found = regime.deviation / abs(spread), np.empty((3, len(spread)))
     # The closed form cancels if the noise is much wider than the law.
     closed = width * max((max(abs(slope), 1 / (b - a)) for a, b, _, slope in law.ramps), default=np.inf) < 4
     if closed.any():
         found[:, closed] = _by_ramps(law, -offset[closed] / spread[closed], width[closed])
     if not closed.all():
-        found[:, ~closed] = _by_quadrature(law, setting, spread[~closed], offset[~closed], matters[~closed])
+        found[:, ~closed] = _by_quadrature(law, regime, spread[~closed], offset[~closed], matters[~closed])
     return found
 
 
-def _by_ramps(law: Law, seen: Array, width: Array) -> Array:
+def _by_ramps(law: FloatLaw, seen: Array, width: Array) -> Array:
     """On each piece the posterior is a truncated Gaussian."""
     pieces = []
     for low, high, intercept, slope in law.ramps:
@@ -41,29 +41,29 @@ def _by_ramps(law: Law, seen: Array, width: Array) -> Array:
     return np.array([np.log(total * width * math.sqrt(2 * math.pi)), seen + width * shift, width**2 * variance])
 
 
-def _by_quadrature(law: Law, setting: Setting, spread: Array, offset: Array, matters: Array) -> Array:
+def _by_quadrature(law: FloatLaw, regime: Regime, spread: Array, offset: Array, matters: Array) -> Array:
     spread = np.where(spread == 0, 1e-150, spread)
-    radius = setting.reach * setting.deviation / abs(spread)
+    radius = regime.reach * regime.deviation / abs(spread)
     low, high = np.maximum(law.low, -offset / spread - radius), np.minimum(law.high, radius - offset / spread)
     middle = np.clip(law.mean, low, high)
     miss = offset + spread * middle
 
     def integrand(k: Array, step: Array, _: Array) -> list[Array]:
         k = k[:, None]
-        mass = np.exp(law.log_density(middle[k] + step) - (miss[k] + spread[k] * step) ** 2 / (2 * setting.noise))
+        mass = np.exp(law.log_density(middle[k] + step) - (miss[k] + spread[k] * step) ** 2 / (2 * regime.noise))
         return [mass, mass * step, mass * step**2]
 
-    panels = Panels.between(low - middle, high - middle).cut(law.knots, middle)
+    panels = FloatPanels.between(low - middle, high - middle).cut(law.knots, middle)
     panels = panels.divided((1.49 * (panels.high - panels.low) / radius[panels.row]).astype(int) + 1)
-    mass, first, second = setting.rule.integrate(integrand, panels, matters)
+    mass, first, second = regime.rule.integrate(integrand, panels, matters)
     mean = first / mass
     return np.array([np.log(mass), middle + mean, second / mass - mean**2])
 
 
-def given_input(arm: Arm, setting: Setting, t: Array, offset: Array, matters: Array, scored: bool) -> Posterior:
-    """See `Observed.given`. The score is left out unless `scored`."""
-    assert arm.spread is not None and arm.after is not None
-    noise, law, spread = setting.noise, arm.after, arm.spread(t)
+def given_input(run: FloatRun, regime: Regime, t: Array, offset: Array, matters: Array, scored: bool) -> PartPosterior:
+    """See `NoisyPart.given`. The score is left out unless `scored`."""
+    assert run.spread is not None and run.after is not None
+    noise, law, spread = regime.noise, run.after, run.spread(t)
     # The log-likelihood has slope −pull in the value, and −mean·pull − share in the spread.
     if law.is_gaussian:
         total = law.variance * spread**2 + noise
@@ -75,30 +75,30 @@ def given_input(arm: Arm, setting: Setting, t: Array, offset: Array, matters: Ar
         log = law.log_density(mean) - np.log(abs(spread))
         pull, share = -law.score(mean) / spread, 1 / spread
     else:
-        found = _blurred(law, setting, *map(np.ravel, np.broadcast_arrays(spread, offset, matters)))
+        found = _blurred(law, regime, *map(np.ravel, np.broadcast_arrays(spread, offset, matters)))
         log, mean, variance = found.reshape(3, *offset.shape)
         pull, share = (offset + spread * mean) / noise, spread * variance / noise
-    score = -arm.spread.slope(t) * (mean * pull + share) - arm.value.slope(t) * pull if scored else 0.0
-    return Posterior(log, spread * mean, spread**2 * variance, score)
+    score = -run.spread.slope(t) * (mean * pull + share) - run.value.slope(t) * pull if scored else 0.0
+    return PartPosterior(log, spread * mean, spread**2 * variance, score)
 
 
-class Scattered(Observed):
-    """An arm whose output is value(t) + spread(t)·A."""
+class SpreadPart(NoisyPart):
+    """A run whose output is value(t) + spread(t)·A."""
 
     @cached_property
-    def _guides(self) -> list[tuple[float, Part]]:
+    def _guides(self) -> list[tuple[float, FloatPart]]:
         return [
-            (scale, Part(Placed(arm, self.law, self.moves), self.setting, self.m, self.origin))
-            for scale, arm in self.arm.guides
+            (scale, FloatPart(PlacedRun(run, self.law, self.moves), self.regime, self.m, self.origin))
+            for scale, run in self.run.guides
         ]
 
     def _spreads(self) -> Array:
         """The spread at the ends and in the middle of the window."""
-        assert self.arm.spread is not None
+        assert self.run.spread is not None
         s = np.clip(
             self.centre[:, None] + np.linspace(self.law.low, self.law.high, 7), self.low[:, None], self.high[:, None]
         )
-        return self.arm.spread(np.clip(self.pivot[:, None] + s, *self.arm.ends))
+        return self.run.spread(np.clip(self.pivot[:, None] + s, *self.run.ends))
 
     def marks(self, blur: float) -> tuple[Array, Array]:
         least = abs(self._spreads()).min(axis=1)[:, None]
@@ -109,30 +109,30 @@ class Scattered(Observed):
         )
 
     def extent(self) -> tuple[Array, Array]:
-        assert self.arm.after is not None
+        assert self.run.after is not None
         low, high = (
-            Part.marks(self, 0.0)[0].T,
-            np.multiply.outer([self.arm.after.low, self.arm.after.high], self._spreads()),
+            FloatPart.marks(self, 0.0)[0].T,
+            np.multiply.outer([self.run.after.low, self.run.after.high], self._spreads()),
         )
         least, most = low.min(axis=0) + high.min(axis=(0, 2)), low.max(axis=0) + high.max(axis=(0, 2))
         return np.where(self.active, least, np.inf), np.where(self.active, most, -np.inf)
 
-    def window(self, row: Array, y: Array) -> tuple[Array, Panels]:
-        assert self.arm.spread is not None
+    def window(self, row: Array, y: Array) -> tuple[Array, FloatPanels]:
+        assert self.run.spread is not None
         middle = np.clip(self.centre[row], self.low[row], self.high[row])
         panels, marks = self.panels(row, self.low[row], self.high[row], middle), []
-        deviation = self.setting.deviation
+        deviation = self.regime.deviation
         for scale, part in self._guides:
-            if not part.arm.is_flat and part.active.any():
+            if not part.run.is_flat and part.active.any():
                 s = part.preimage(row, y, 0.3 * deviation)
                 t = self.pivot[row] + s
-                width = np.hypot(np.hypot(deviation, scale * self.arm.spread(t)), (part.output(row, s) - y) / 6)
-                width = np.nan_to_num(width / abs(part.arm.value.slope(t)), nan=np.inf, posinf=np.inf)
+                width = np.hypot(np.hypot(deviation, scale * self.run.spread(t)), (part.output(row, s) - y) / 6)
+                width = np.nan_to_num(width / abs(part.run.value.slope(t)), nan=np.inf, posinf=np.inf)
                 if not (scale or deviation):
                     panels = panels.cut(np.zeros(1), middle - s)
-                    width = abs(self.arm.spread(t) / self.arm.spread.slope(t)) / 3
+                    width = abs(self.run.spread(t) / self.run.spread.slope(t)) / 3
                 marks.append((s - middle, np.where(part.active[row] & (width > 0), width, np.inf)))
         return middle, panels.graded(*(np.array(line).T for line in zip(*marks, strict=True))) if marks else panels
 
-    def given(self, t: Array, offset: Array, matters: Array) -> Posterior:
-        return given_input(self.arm, self.setting, t, offset, matters, self.by_parts)
+    def given(self, t: Array, offset: Array, matters: Array) -> PartPosterior:
+        return given_input(self.run, self.regime, t, offset, matters, self.by_parts)

@@ -1,4 +1,4 @@
-"""One channel at one point (q, v, noise): its arms, how far the Gaussians reach, and the panels in m."""
+"""One channel at one point (q, v, noise): its runs, how far the Gaussians reach, and the panels in m."""
 
 import math
 from dataclasses import dataclass
@@ -8,11 +8,11 @@ import numpy as np
 import sympy as sp
 
 from symglm.algebra.functions import z
-from symglm.methods.floats.arms import Arm, arms_of, crossings, is_endless
+from symglm.methods.floats.forms import SPREAD, BranchForm
 from symglm.methods.floats.formulas import number
-from symglm.methods.floats.laws import REACH, Law, law_of
-from symglm.methods.floats.quadrature import PANEL, Array, Panels, Rule
-from symglm.methods.floats.strands import SPREAD, Strand
+from symglm.methods.floats.laws import REACH, FloatLaw, law_of
+from symglm.methods.floats.quadrature import PANEL, Array, FloatPanels, Resolution
+from symglm.methods.floats.runs import FloatRun, crossings, is_endless, runs_of
 
 _FARTHEST = 37.0
 
@@ -21,16 +21,16 @@ def window_for(extent: float) -> float:
     return 2.0 ** math.ceil(math.log2(extent)) if extent else 1.0
 
 
-class Layout:
+class FloatChannel:
     """What does not depend on the point."""
 
-    def __init__(self, strands: tuple[Strand, ...]) -> None:
-        self.strands = strands
-        self.moves = any(strand.moves for strand in strands)
-        likeliest = max(strands, key=lambda strand: number(strand.weight.subs(z, sp.Rational(2, 7))))
+    def __init__(self, forms: tuple[BranchForm, ...]) -> None:
+        self.forms = forms
+        self.moves = any(form.moves for form in forms)
+        likeliest = max(forms, key=lambda form: number(form.weight.subs(z, sp.Rational(2, 7))))
         centre = likeliest.formula.subs({SPREAD: 0, z: 0})
         self.centre = centre if centre.evalf().is_Number and centre.is_finite else sp.S.Zero
-        self.is_endless = any(is_endless(strand.formula) or is_endless(strand.weight) for strand in strands)
+        self.is_endless = any(is_endless(form.formula) or is_endless(form.weight) for form in forms)
         self.survey = lru_cache(maxsize=256)(self._survey)
 
     def _survey(self, rho: float) -> tuple[float, float]:
@@ -39,13 +39,13 @@ class Layout:
         u = np.linspace(-farthest, farthest, 297)
         t, density = u * math.sqrt(rho), np.exp(-u * u / 2)
         change, slope = np.zeros_like(u), np.zeros_like(u)
-        for strand in self.strands:
+        for form in self.forms:
             weights, values = np.zeros_like(u), np.zeros((2, len(u)))
-            for arm in arms_of(strand, window_for(t[-1]), self.centre) if strand.moves else ():
-                inside = (arm.low <= t) & (t <= arm.high)
-                weights[inside], values[0, inside] = arm.weight(t[inside]), arm.output(t[inside])
-                values[1, inside] = arm.spread(t[inside]) if arm.spread else 0
-                slope[inside] += weights[inside] * arm.value.slope(t[inside]) ** 2
+            for run in runs_of(form, window_for(t[-1]), self.centre) if form.moves else ():
+                inside = (run.low <= t) & (t <= run.high)
+                weights[inside], values[0, inside] = run.weight(t[inside]), run.output(t[inside])
+                values[1, inside] = run.spread(t[inside]) if run.spread else 0
+                slope[inside] += weights[inside] * run.value.slope(t[inside]) ** 2
             middle = len(u) // 2
             change += weights * ((values - values[:, [middle]]) ** 2).sum(axis=0) + abs(weights - weights[middle])
         overflow = abs(u[np.isinf(change)]).max(initial=0)
@@ -55,47 +55,47 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Placed:
-    """An arm whose t is `moves`·m + h, with h drawn from `law`."""
+class PlacedRun:
+    """A run whose t is `moves`·m + h, with h drawn from `law`."""
 
-    arm: Arm
-    law: Law
+    run: FloatRun
+    law: FloatLaw
     moves: bool
 
 
-class Setting:
-    def __init__(self, layout: Layout, q: float, v: float, noise: float, rule: Rule) -> None:
-        self.q, self.v, self.noise, self.rule = q * layout.moves, v, noise, rule
-        self.layout, self.deviation = layout, math.sqrt(noise)
-        self.reach, steepness = layout.survey(float(f"{q + v:.3g}"))
+class Regime:
+    def __init__(self, channel: FloatChannel, q: float, v: float, noise: float, rule: Resolution) -> None:
+        self.q, self.v, self.noise, self.rule = q * channel.moves, v, noise, rule
+        self.channel, self.deviation = channel, math.sqrt(noise)
+        self.reach, steepness = channel.survey(float(f"{q + v:.3g}"))
         self.extent = self.reach * math.sqrt(self.q)
-        self.placed: list[Placed] = []
+        self.placed: list[PlacedRun] = []
         groups = []
-        for strand in layout.strands:
-            law = law_of(strand.before, v * strand.moves, self.reach)
-            extent = max(-law.low, law.high) + self.extent * strand.moves
-            arms = [
-                arm
-                for arm in arms_of(strand, window_for(extent), layout.centre)
-                if arm.low <= extent and arm.high > -extent
+        for form in channel.forms:
+            law = law_of(form.before, v * form.moves, self.reach)
+            extent = max(-law.low, law.high) + self.extent * form.moves
+            runs = [
+                run
+                for run in runs_of(form, window_for(extent), channel.centre)
+                if run.low <= extent and run.high > -extent
             ]
-            self.placed += [Placed(arm, law, strand.moves) for arm in arms]
-            groups.append(tuple(arms))
+            self.placed += [PlacedRun(run, law, form.moves) for run in runs]
+            groups.append(tuple(runs))
         self._groups = tuple(groups) if self.q else ()
-        arms = [placed.arm for placed in self.placed]
+        runs = [placed.run for placed in self.placed]
         # The score is either the posterior mean of the input's score, which cancels if the observation says
         # little, or (by parts) that of the likelihood's, which cancels if it says much.
         self.signal = v * steepness
         """About the variance of the output given m."""
-        self.is_closed = all(placed.arm.slope is not None and placed.law.is_gaussian for placed in self.placed)
-        """Whether each arm's share of p(y|m) has a closed form."""
+        self.is_closed = all(placed.run.slope is not None and placed.law.is_gaussian for placed in self.placed)
+        """Whether each run's share of p(y|m) has a closed form."""
         self.is_scored = True
         """False once the Fisher information is known to be infinite."""
         if noise:
             self.by_parts = v * steepness < noise or any(placed.law.jumps for placed in self.placed)
         else:
-            smooth = all(arm.after and not arm.after.jumps for arm in arms) and v < 1e-4 * q
-            self.by_parts = smooth or all(arm.is_flat for arm in arms)
+            smooth = all(run.after and not run.after.jumps for run in runs) and v < 1e-4 * q
+            self.by_parts = smooth or all(run.is_flat for run in runs)
 
     @cached_property
     def corners(self) -> tuple[Array, Array]:
@@ -104,22 +104,22 @@ class Setting:
         for placed in self.placed:
             law = placed.law
             marks = [(0.0, law.scales[0])] if law.is_gaussian else list(zip(law.centres, law.scales, strict=True))
-            ends = [end for end in (placed.arm.low, placed.arm.high) if placed.moves and math.isfinite(end)]
+            ends = [end for end in (placed.run.low, placed.run.high) if placed.moves and math.isfinite(end)]
             found += [(end - centre, scale) for end in ends for centre, scale in marks]
         centres, scales = np.array(sorted(set(found))).reshape(-1, 2).T
         return centres, scales
 
-    def panels(self) -> Panels:
+    def panels(self) -> FloatPanels:
         """Panels in m."""
         centres, scales = self.corners
         deviation = math.sqrt(self.q)
         marks = [(centres, np.where(scales > 0, 0.55 * scales, 1e-12 * deviation))]
         marks.append((deviation * np.array([-4.0, 0.0, 4.0]), deviation * np.array([1.0, 0.7, 1.0])))
         for placed in self.placed:
-            if placed.moves and len(knots := placed.arm.knots):
-                spacing = np.diff([placed.arm.ends[0], *knots, placed.arm.ends[1]])
+            if placed.moves and len(knots := placed.run.knots):
+                spacing = np.diff([placed.run.ends[0], *knots, placed.run.ends[1]])
                 spacing = np.minimum(spacing[1:], spacing[:-1]) / PANEL
                 marks.append((knots, np.maximum(spacing, math.sqrt(placed.law.variance))))
-        panels = Panels.between(-self.extent, self.extent).cut(centres[scales == 0])
+        panels = FloatPanels.between(-self.extent, self.extent).cut(centres[scales == 0])
         panels = panels.graded(*map(np.concatenate, zip(*marks, strict=True)))
         return panels.where(np.argsort(panels.low))

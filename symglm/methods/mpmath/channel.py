@@ -11,12 +11,12 @@ from symglm.algebra.functions import z
 from symglm.analysis.lowering import Branch
 from symglm.methods.mpmath.arithmetic import ONE, ZERO, exp, magnitude, mpfr, power_of_ten, sqrt
 from symglm.methods.mpmath.landmarks import Survey, slope_of
-from symglm.methods.mpmath.panels import Array, Mark, Panel, Window, focused, graded
-from symglm.methods.mpmath.parts import Part, Slice
-from symglm.methods.mpmath.regions import Regions
-from symglm.methods.mpmath.run import Run
+from symglm.methods.mpmath.panels import Array, Mark, MpPanel, Window, focused, graded
+from symglm.methods.mpmath.parts import MpPart, Slice
+from symglm.methods.mpmath.profiles import Band
+from symglm.methods.mpmath.quadrature import Quadrature
+from symglm.methods.mpmath.regions import RegionFinder
 from symglm.methods.mpmath.terms import Sight
-from symglm.methods.mpmath.tracks import Band
 from symglm.runtime import checkpoint
 from symglm.symbolic.symbols import v
 
@@ -27,38 +27,38 @@ _MOST_CROSSED = 12
 _FARTHEST = 3000
 
 
-def _reach_of(branches: Sequence[Branch], power: int, deviation: mpfr, run: Run) -> mpfr:
+def _reach_of(branches: Sequence[Branch], power: int, deviation: mpfr, quad: Quadrature) -> mpfr:
     """How many deviations of z matter to this power of the output and of its slope, which may grow very fast."""
-    steps = run.reach * 1.04 ** np.arange(-20, 150, dtype=object)
-    reach = run.reach
+    steps = quad.reach * 1.04 ** np.arange(-20, 150, dtype=object)
+    reach = quad.reach
     for branch in branches:
         formula = branch.formula.xreplace({name: sp.Rational(9, 7) for name, _ in branch.variables})
         powers = (sp.Abs(part, evaluate=False) ** power for part in (formula, slope_of(formula, z)))
-        size = run.function(branch.weight * sum(powers), z)
+        size = quad.function(branch.weight * sum(powers), z)
         for side in (-deviation, deviation):
             for step in steps:
-                if abs(size(side * step)) * exp(-step * step / 2) > run.goal / 100:
+                if abs(size(side * step)) * exp(-step * step / 2) > quad.goal / 100:
                     reach = max(reach, step * 1.04)
                 elif step > 2 * reach:
                     break
     return mpfr(f"{min(reach, _FARTHEST):.3g}")
 
 
-class Scene:
+class MpChannel:
     """`scored` says whether the slope in m is wanted."""
 
     def __init__(
-        self, branches: Sequence[Branch], q: mpfr, sight: Sight, band: Band | None, scored: bool, run: Run
+        self, branches: Sequence[Branch], q: mpfr, sight: Sight, band: Band | None, scored: bool, quad: Quadrature
     ) -> None:
-        self.run, self.q, self.v, self._scored = run, q, run.constants[v], scored
+        self.quad, self.q, self.v, self._scored = quad, q, quad.constants[v], scored
         deviation = sqrt(q + self.v)
         # Only then are the lines not bounded by logarithms, so that a far tail can matter.
         self._grows = sight.is_blind or (scored and not self.v)
         power = 1 if sight is Sight.MEAN else 2
-        self.reach = _reach_of(branches, power, deviation, run) if self._grows and deviation else run.reach
+        self.reach = _reach_of(branches, power, deviation, quad) if self._grows and deviation else quad.reach
         extent = mpfr(f"{self.reach * deviation * 1.02:.3g}") or ONE
-        regions = Regions(run, extent, run.goal / 1000)
-        self._groups = [[Part(region, sight, band, run) for region in regions.of(branch)] for branch in branches]
+        regions = RegionFinder(quad, extent, quad.goal / 1000)
+        self._groups = [[MpPart(region, sight, band, quad) for region in regions.of(branch)] for branch in branches]
         self.parts = [part for group in self._groups for part in group]
 
     def _crossings(self) -> Iterator[Mark]:
@@ -70,39 +70,39 @@ class Scene:
                 if gap.free_symbols == {z}:
                     low, high = max(span[0] for span in spans), min(span[1] for span in spans)
                     if low < high:
-                        yield from (Mark(point, ZERO) for point in Survey(self.run, z, low, high).zeros(gap))
+                        yield from (Mark(point, ZERO) for point in Survey(self.quad, z, low, high).zeros(gap))
 
     @cached_property
     def marks(self) -> list[Mark]:
         """The features in z."""
         return sorted({*(mark for part in self.parts for mark in part.input_marks), *self._crossings()})
 
-    def _panels(self, is_even: bool) -> list[Panel]:
+    def _panels(self, is_even: bool) -> list[MpPanel]:
         end, blur = self.reach * sqrt(self.q), 4 * sqrt(self.v)
-        marks = [Mark(centre, max(width, blur or self.run.finest / 100)) for centre, width in self.marks]
+        marks = [Mark(centre, max(width, blur or self.quad.finest / 100)) for centre, width in self.marks]
         marks += [] if blur else self.marks
         return list(focused(graded(ZERO if is_even else -end, end, marks), [Window.of(-end, end)]))
 
     def at(self, mean: mpfr, lines: AtOneMean, weight: mpfr = ONE) -> Array:
         """The lines at one m, which counts with this weight."""
         checkpoint()
-        run, reach, slack = self.run, self.reach, ONE
+        quad, reach, slack = self.quad, self.reach, ONE
         if not self._grows and weight < 1:
-            spared = min(-magnitude(weight) - 1, run.digits - 1)
+            spared = min(-magnitude(weight) - 1, quad.digits - 1)
             reach, slack = sqrt(reach * reach - 4.6 * spared), power_of_ten(spared)
         slices = [found for part in self.parts if (found := part.at(mean, reach, slack, self._scored))]
-        return lines(slices, run.goal * slack / 10)
+        return lines(slices, quad.goal * slack / 10)
 
     def average(self, lines: AtOneMean, is_even: bool = False) -> Array:
-        run = self.run
+        quad = self.quad
         if not (self.q and any(part.moves for part in self.parts)):
             return self.at(ZERO, lines)
 
         def integrand(means: Array, weights: Array) -> Array:
-            checkpoint(f"Integrating to {run.digits} places, near m = {float(means[0]):.3g}")
+            checkpoint(f"Integrating to {quad.digits} places, near m = {float(means[0]):.3g}")
             densities = [exp(-mean * mean / (2 * self.q)) / scale for mean in means]
             found = zip(means, densities, strict=True)
             return np.array([density * self.at(mean, lines, density * weights.sum()) for mean, density in found]).T
 
-        scale = sqrt(run.numbers.two_pi * self.q) / (1 + is_even)
-        return run.integral(self._panels(is_even), integrand, run.goal)
+        scale = sqrt(quad.numbers.two_pi * self.q) / (1 + is_even)
+        return quad.integral(self._panels(is_even), integrand, quad.goal)

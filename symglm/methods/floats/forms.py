@@ -14,17 +14,17 @@ from symglm.analysis.lowering import Branch
 from symglm.errors import AccuracyError
 from symglm.methods.floats.formulas import number
 from symglm.methods.floats.laws import Terms, law_of
-from symglm.methods.floats.quadrature import Panels
+from symglm.methods.floats.quadrature import FloatPanels
 
 SPREAD = sp.Dummy("A", real=True)
 _MOST_NODES = 4000
 
 
 @dataclass(frozen=True)
-class Strand:
+class BranchForm:
     """With probability `weight` the output is `formula`, which is affine in SPREAD, the sum of `after`.
 
-    In both, z stands for the sum of `before` and, if the strand `moves`, of the channel's input.
+    In both, z stands for the sum of `before` and, if the form `moves`, of the channel's input.
     """
 
     weight: sp.Expr
@@ -44,17 +44,17 @@ def _is_affine(formula: sp.Expr, names: set[sp.Symbol]) -> bool:
     return bool(linear and all(_is_affine(part, names) for part in holders))
 
 
-def _strand(branch: Branch) -> Strand | None:
-    """The branch as one strand, if every variable is added to the input or enters the output affinely."""
+def _form(branch: Branch) -> BranchForm | None:
+    """The branch as one form, if every variable is added to the input or enters the output affinely."""
     if not moves(branch) and branch.variables:
         (name, shape), *others = branch.variables
-        inner = _strand(Branch(branch.weight, branch.formula.xreplace({name: z}), tuple(others)))
-        return inner and Strand(inner.weight, inner.formula, ((shape, 1.0), *inner.before), inner.after, False)
+        inner = _form(Branch(branch.weight, branch.formula.xreplace({name: z}), tuple(others)))
+        return inner and BranchForm(inner.weight, inner.formula, ((shape, 1.0), *inner.before), inner.after, False)
     branch, added = added_to_input(branch)
     before = tuple((shape, number(factor)) for _, shape, factor in added)
     shapes, formula = dict(branch.variables), branch.formula
     if not shapes:
-        return Strand(branch.weight, formula, before, (), moves(branch))
+        return BranchForm(branch.weight, formula, before, (), moves(branch))
     if not _is_affine(formula, set(shapes)):
         return None
     rest = formula.xreplace(dict.fromkeys(shapes, sp.S.Zero))
@@ -62,10 +62,10 @@ def _strand(branch: Branch) -> Strand | None:
     ratios = [sp.S.One, *(sp.cancel(factor / factors[0]) for factor in factors[1:])]
     if not any(ratio.has(z) for ratio in ratios):
         after = tuple(zip(shapes.values(), map(number, ratios), strict=True))
-        return Strand(branch.weight, rest + factors[0] * SPREAD, before, after)
+        return BranchForm(branch.weight, rest + factors[0] * SPREAD, before, after)
     if all(shape == NORMAL for shape in shapes.values()):
         spread = sp.sqrt(sum(factor**2 for factor in factors))
-        return Strand(branch.weight, rest + spread * SPREAD, before, ((NORMAL, 1.0),))
+        return BranchForm(branch.weight, rest + spread * SPREAD, before, ((NORMAL, 1.0),))
     return None
 
 
@@ -77,25 +77,25 @@ def _held(branch: Branch, name: sp.Symbol, value: float, weight: float) -> Branc
     )
 
 
-def _strands(branch: Branch, order: int) -> Iterator[Strand]:
-    if (strand := _strand(branch)) is not None:
-        yield strand
+def _forms(branch: Branch, order: int) -> Iterator[BranchForm]:
+    if (form := _form(branch)) is not None:
+        yield form
         return
-    name, shape = min(branch.variables, key=lambda pair: _strand(_held(branch, pair[0], 0.37, 1)) is None)
+    name, shape = min(branch.variables, key=lambda pair: _form(_held(branch, pair[0], 0.37, 1)) is None)
     law = law_of(((shape, 1.0),))
-    nodes, weights = Panels.between(law.low, law.high).cut(np.union1d(law.knots, [0])).nodes(order)
+    nodes, weights = FloatPanels.between(law.low, law.high).cut(np.union1d(law.knots, [0])).nodes(order)
     weights = weights * np.exp(law.log_density(nodes))
     for value, weight in zip(nodes.ravel(), weights.ravel() / weights.sum(), strict=True):
         if weight > 1e-17:
-            yield from _strands(_held(branch, name, value, weight), order)
+            yield from _forms(_held(branch, name, value, weight), order)
 
 
 @lru_cache(maxsize=256)
-def strands_of(branches: tuple[Branch, ...], order: int) -> tuple[Strand, ...]:
+def forms_of(branches: tuple[Branch, ...], order: int) -> tuple[BranchForm, ...]:
     """A variable that enters in any other way is replaced by quadrature nodes, `order` to a panel."""
-    found: list[Strand] = []
-    for strand in (strand for branch in branches for strand in _strands(branch, order)):
-        found.append(strand)
+    found: list[BranchForm] = []
+    for form in (form for branch in branches for form in _forms(branch, order)):
+        found.append(form)
         if len(found) > _MOST_NODES:
             raise AccuracyError("The channel has too many entangled random variables for the float method.")
     return tuple(found)
@@ -103,4 +103,4 @@ def strands_of(branches: tuple[Branch, ...], order: int) -> tuple[Strand, ...]:
 
 def is_entangled(branches: tuple[Branch, ...]) -> bool:
     """Whether some variable has to be replaced by nodes."""
-    return any(_strand(branch) is None for branch in branches)
+    return any(_form(branch) is None for branch in branches)

@@ -1,4 +1,4 @@
-"""How the output depends on one variable: its monotone arms, and where a given y may come from."""
+"""How the output depends on one variable: its monotone runs, and where a given y may come from."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
@@ -10,15 +10,15 @@ import sympy as sp
 from symglm.errors import InputError
 from symglm.methods.mpmath.arithmetic import ZERO, mpfr
 from symglm.methods.mpmath.landmarks import Survey, samples, slope_of, solve, tabulated
-from symglm.methods.mpmath.panels import SHARE, Mark, Panel, Window, focused, graded, sharpened
+from symglm.methods.mpmath.panels import SHARE, Mark, MpPanel, Window, focused, graded, sharpened
+from symglm.methods.mpmath.quadrature import Function, Known, Quadrature
 from symglm.methods.mpmath.regions import Variable
-from symglm.methods.mpmath.run import Function, Known, Run
 
 Band = Callable[[mpfr], tuple[mpfr, mpfr]]
 """The observations that an output may give, and also the outputs that may give an observation."""
 
 
-class Arm:
+class MpRun:
     """A function on an interval on which it is monotone."""
 
     def __init__(self, function: Function, low: mpfr, high: mpfr, resolution: mpfr) -> None:
@@ -51,14 +51,14 @@ class Arm:
         return solve(lambda t: self._function(t) - value, (start, stop), (below - value, above - value), enough)
 
 
-class Track:
+class Profile:
     """The `guides` along one variable, with the earlier ones `given`. The `others` only add features."""
 
     def __init__(
-        self, variable: Variable, guides: Sequence[sp.Expr], others: Sequence[sp.Expr], given: Known, run: Run
+        self, variable: Variable, guides: Sequence[sp.Expr], others: Sequence[sp.Expr], given: Known, quad: Quadrature
     ) -> None:
         low, high = variable.span
-        self._survey = survey = Survey(run, variable.name, low, high, given)
+        self._survey = survey = Survey(quad, variable.name, low, high, given)
         self._name, self._guides = variable.name, guides
         turns = [turn for guide in guides for turn in survey.turns(guide)]
         turns += [
@@ -69,58 +69,58 @@ class Track:
         self.marks = [*survey.marks([*guides, *others]), *(Mark(turn, ZERO) for turn in turns)]
         self.ends = [low]
         for point in sorted({mark.centre for mark in self.marks if mark.width == 0}):
-            if min(point - self.ends[-1], high - point) > 10**4 * run.numbers.resolution * abs(point):
+            if min(point - self.ends[-1], high - point) > 10**4 * quad.numbers.resolution * abs(point):
                 self.ends.append(point)
         self.ends.append(high)
         smooth = [mark for mark in self.marks if mark.width]
         panels = graded(low, high, [*smooth, *(Mark(end, ZERO) for end in self.ends)])
         self.panels = sharpened(panels, survey.singular_points([*guides, *others]))
         functions = [survey.function(guide) for guide in guides]
-        self.arms = [[Arm(f, *ends, run.numbers.resolution) for f in functions] for ends in pairwise(self.ends)]
+        self.runs = [[MpRun(f, *ends, quad.numbers.resolution) for f in functions] for ends in pairwise(self.ends)]
 
     @cached_property
     def slope(self) -> Function:
         return self._survey.function(slope_of(self._guides[0], self._name))
 
     def ranges(self, low: mpfr, high: mpfr) -> Iterator[list[tuple[mpfr, mpfr]]]:
-        """For each arm that meets the interval, the range there of each guide."""
+        """For each run that meets the interval, the range there of each guide."""
         first = max(bisect_left(self.ends, low) - 1, 0)
-        for arms in self.arms[first : max(bisect_left(self.ends, high), first + 1)]:
+        for runs in self.runs[first : max(bisect_left(self.ends, high), first + 1)]:
             values = [
-                [arm.at(low) if low > arm.low else arm.at_ends[0], arm.at(high) if high < arm.high else arm.at_ends[1]]
-                for arm in arms
+                [run.at(low) if low > run.low else run.at_ends[0], run.at(high) if high < run.high else run.at_ends[1]]
+                for run in runs
             ]
             yield [(min(pair), max(pair)) for pair in values]
 
     def output_marks(self, limits: tuple[mpfr, mpfr]) -> Iterator[Mark]:
         """Where the density of the output has features. An end short of its limit has one if the output saturates."""
-        for arm in (arm for arms in self.arms for arm in arms):
-            for end, value, other in ((arm.low, arm.at_ends[0], arm.high), (arm.high, arm.at_ends[1], arm.low)):
+        for run in (run for runs in self.runs for run in runs):
+            for end, value, other in ((run.low, run.at_ends[0], run.high), (run.high, run.at_ends[1], run.low)):
                 is_cut_off = end in (self.ends[0], self.ends[-1]) and end not in limits
-                if not is_cut_off or 1000 * abs(arm.at(end + (other - end) / 10) - value) <= arm.greatest - arm.least:
+                if not is_cut_off or 1000 * abs(run.at(end + (other - end) / 10) - value) <= run.greatest - run.least:
                     yield Mark(value, ZERO)
             for centre, width in self.marks:
-                if width and arm.low < centre < arm.high:
-                    step = min(width, arm.high - centre) / 10**9
-                    yield Mark(value := arm.at(centre), abs(arm.at(centre + step) - value) * 10**9)
+                if width and run.low < centre < run.high:
+                    step = min(width, run.high - centre) / 10**9
+                    yield Mark(value := run.at(centre), abs(run.at(centre + step) - value) * 10**9)
 
-    def mesh(self, band: tuple[mpfr, mpfr]) -> list[Panel]:
+    def mesh(self, band: tuple[mpfr, mpfr]) -> list[MpPanel]:
         """Panels on which no guide crosses the band of outputs unseen. A single guide must be in that band."""
         windows, width = [], band[1] - band[0]
-        for arms in self.arms:
-            if len(arms) == 1 and (arms[0].greatest < band[0] or arms[0].least > band[1]):
+        for runs in self.runs:
+            if len(runs) == 1 and (runs[0].greatest < band[0] or runs[0].least > band[1]):
                 continue
-            if len(arms) > 1:
-                windows.append(Window.of(arms[0].low, arms[0].high, mpfr(2)))
-            for arm in arms:
-                if arm.greatest < band[0] or arm.least > band[1]:
+            if len(runs) > 1:
+                windows.append(Window.of(runs[0].low, runs[0].high, mpfr(2)))
+            for run in runs:
+                if run.greatest < band[0] or run.least > band[1]:
                     continue
-                rising = arm.at_ends[0] <= arm.at_ends[1]
-                ends = [arm.low, arm.high] if rising else [arm.high, arm.low]
+                rising = run.at_ends[0] <= run.at_ends[1]
+                ends = [run.low, run.high] if rising else [run.high, run.low]
                 for side, value in enumerate(band):
-                    if arm.least < value < arm.greatest:
-                        ends[side] = arm.inverse(value, width / 100) if width or not side else ends[0]
-                crossed = min(arm.greatest, band[1]) - max(arm.least, band[0])
+                    if run.least < value < run.greatest:
+                        ends[side] = run.inverse(value, width / 100) if width or not side else ends[0]
+                crossed = min(run.greatest, band[1]) - max(run.least, band[0])
                 share = SHARE * width / crossed if crossed else mpfr(2)
                 windows.append(Window.of(min(ends), max(ends), share))
         return list(focused(self.panels, windows))
