@@ -101,7 +101,7 @@ class Arithmetic:
         def evaluate(*arguments: mpfr) -> mpfr:
             if not all(argument.is_finite() for argument in arguments):
                 return NAN
-            points = [self.mp.mpf(argument.as_mantissa_exp()) for argument in arguments]
+            points = [self.mp.mpf(tuple(map(int, argument.as_mantissa_exp()))) for argument in arguments]
             try:
                 if is_plain:
                     return self.from_mp(known(*(int(p) if self.mp.isint(p) and abs(p) < 1e9 else p for p in points)))
