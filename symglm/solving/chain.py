@@ -28,6 +28,7 @@ from symglm.inputs.channel import Channel
 from symglm.inputs.distribution import Distribution
 from symglm.inputs.network import Model
 from symglm.inputs.weights import Weights
+from symglm.methods.exact import affine_slope
 from symglm.solving.spectrum import Spectrum
 
 Source = Channel | Distribution
@@ -38,7 +39,7 @@ class Chain:
     """`below` holds the layers under stage 0, which are known exactly and only set its second moment.
 
     `spectra` is empty if all the weights are Gaussian, and else has one entry for each layer, those below included.
-    The equations are then those of `symglm.solving.spectral`, and a v is the error of the z that the next stage reads.
+    The equations are then those of docs/weights.md, and a v is the error of the z that the next stage reads.
     """
 
     sources: tuple[Source, ...]
@@ -46,6 +47,7 @@ class Chain:
     noise: sp.Expr
     below: tuple[Source, ...] = ()
     spectra: tuple[Spectrum, ...] = ()
+    widths_below: tuple[sp.Expr, ...] = ()
 
     @staticmethod
     def of(model: Model) -> "Chain":
@@ -67,19 +69,22 @@ class Chain:
         """The chain for H(Y | X^known): it starts at the next layer that adds randomness, or at the last."""
         random = (stage for stage in range(known + 1, self.links) if not lower(self.sources[stage]).is_deterministic)
         first = next(random, self.links)
-        return replace(self, sources=self.sources[first:], widths=self.widths[first:], below=self.sources[:first])
+        below, widths_below = self.below + self.sources[:first], self.widths_below + self.widths[:first]
+        return Chain(self.sources[first:], self.widths[first:], self.noise, below, self.spectra, widths_below)
 
     def cut(self, last: int, noise: sp.Expr) -> "Chain":
         """The chain that ends at this stage, which is seen through this noise."""
         spectra = _unless_gaussian(self.spectra[: len(self.below) + last])
-        return Chain(self.sources[: last + 1], self.widths[: last + 1], noise, self.below, spectra)
+        return replace(
+            self, sources=self.sources[: last + 1], widths=self.widths[: last + 1], noise=noise, spectra=spectra
+        )
 
     def without_output(self) -> "Chain":
         """The chain in which the last hidden layer is seen exactly, or as much of it as the last matrix keeps."""
         if self.spectra and (last := self.spectra[-1]).weights is not None and last.rank != 1:
             sources, widths = (*self.sources[:-1], Channel("z")), (*self.widths[:-1], self.widths[-2] * last.rank)
             spectra = (*self.spectra[:-1], Spectrum(Weights("orthogonal"), last.rank))
-            if (projected := Chain(sources, widths, sp.S.Zero, self.below, spectra)) != self:
+            if (projected := replace(self, sources=sources, widths=widths, noise=sp.S.Zero, spectra=spectra)) != self:
                 return projected
         return self.cut(self.links - 1, sp.S.Zero)
 
@@ -94,24 +99,13 @@ def as_model(model: Any, parameters: Any) -> Model:
     return model if parameters is None else model.with_parameters(parameters)
 
 
-def inputs(state: Sequence[Any] | Any, stage: int) -> tuple[Any, Any]:
-    """The (v, r) that a stage reads. The first stage has no v, and the last no r: they are None."""
-    links = len(state) // 2
-    return state[stage - 1] if stage else None, state[links + stage] if stage < links else None
-
-
-def image(seen: Sequence[Any], ratios: Sequence[Any]) -> list[Any]:
-    """One step of state evolution, from what every stage saw and from α_1 … α_L."""
-    return [stage.mmse for stage in seen[:-1]] + [
-        ratio * stage.fisher for ratio, stage in zip(ratios, seen[1:], strict=True)
-    ]
-
-
-def cost(informations: Sequence[Any], state: Sequence[Any] | Any, widths: Sequence[Any]) -> Any:
-    """The cost of a state, in floats or in balls. A link with v = 0 and r = ∞ adds nothing."""
-    links = len(informations) - 1
-    total = sum(width * information for width, information in zip(widths, informations, strict=True))
-    return total - sum(widths[k] * state[k] * state[links + k] / 2 for k in range(links) if not state[k] == 0)  # noqa: SIM201
+@lru_cache(maxsize=1024)
+def affine_parts(source: Source) -> tuple[sp.Expr, sp.Expr] | None:
+    """The squared slope and the variance that is added, if the output is affine in z with Gaussian noise."""
+    lowered = lower(source)
+    if (slope := affine_slope(lowered)) is None:
+        return None
+    return slope**2, slope**2 * lowered.noise_before + lowered.noise_after
 
 
 @lru_cache(maxsize=1024)

@@ -8,10 +8,10 @@ from flint import arb
 
 from symglm.errors import ConvergenceError
 from symglm.formula.precision import widened
+from symglm.proof.solve.chain import INFINITY, State, inputs
 from symglm.runtime import checkpoint
-from symglm.solving.ball_chain import INFINITY, BallChain, State
-from symglm.solving.chain import inputs
 from symglm.solving.float_chain import Vector
+from symglm.solving.guided import GuidedChain
 from symglm.solving.landscape import Branch
 
 
@@ -26,7 +26,7 @@ class Located:
 class Newton:
     """Newton's method for the fixed point, with the Jacobian of the floats. Perfectly recovered links stay put."""
 
-    def __init__(self, chain: BallChain, state: State, digits: int, held: Vector | None = None) -> None:
+    def __init__(self, chain: GuidedChain, state: State, digits: int, held: Vector | None = None) -> None:
         """`held` marks more unknowns that stay put."""
         floats, near = chain.floats, chain.in_floats(state)
         self.chain = chain
@@ -45,7 +45,7 @@ class Newton:
         multiples = np.array([float(factors[index]) for index in self.free])
         self.scales, self._sizes = self.scales * multiples, self._sizes * multiples
 
-    def residual(self, state: State, accuracy: arb, chain: BallChain | None = None) -> State:
+    def residual(self, state: State, accuracy: arb, chain: GuidedChain | None = None) -> State:
         tolerances: list[arb | None] = [None] * len(state)
         for index, size in zip(self.free, self._sizes, strict=True):
             tolerances[index] = (accuracy * size).lower()
@@ -55,7 +55,7 @@ class Newton:
             raise ConvergenceError("The fixed-point equations could not be evaluated at the fixed point.")
         return residual
 
-    def moved(self, state: State, move: State, chain: BallChain | None = None) -> State:
+    def moved(self, state: State, move: State, chain: GuidedChain | None = None) -> State:
         moved = list(state)
         for index, scale, length in zip(self.free, self.scales, move, strict=False):
             moved[index] = state[index].mid() + length * scale
@@ -70,11 +70,7 @@ def product(matrix: np.ndarray, vector: State) -> State:
     return [(unit * float(entry)).mid() for entry in matrix @ np.array([float(x.mid() / unit) for x in vector])]
 
 
-def start_of(chain: BallChain, branch: Branch) -> State:
-    return chain.state_near(branch.state)
-
-
-def refined_state(chain: BallChain, state: State, digits: int) -> State:
+def refined_state(chain: GuidedChain, state: State, digits: int) -> State:
     newton = Newton(chain, state, digits)
     if not len(newton.free):
         return state
@@ -113,16 +109,16 @@ def refined_state(chain: BallChain, state: State, digits: int) -> State:
     return balls
 
 
-def estimated_cost(chain: BallChain, balls: State, tolerance: arb) -> arb:
+def estimated_cost(chain: GuidedChain, balls: State, tolerance: arb) -> arb:
     """The cost is stationary, so the errors of the unknowns count in products only."""
     links, state, informations = chain.links, chain.state_near(balls), []
     for stage in range(links + 1):
         v, r = inputs(state, stage)
         allowed = (tolerance / (chain.widths[stage] * (links + 1))).lower()
-        information = chain.information(stage, v, r, allowed)
+        information = chain.balls.information(stage, v, r, allowed)
         if information == INFINITY and r is not None:
             # Given its input, the layer has few outcomes; so large an r tells them apart.
-            information = chain.information(stage, v, (1 / (chain.rho[stage] * allowed**2)).mid(), allowed)
+            information = chain.balls.information(stage, v, (1 / (chain.rho[stage] * allowed**2)).mid(), allowed)
         informations.append(information)
     if informations[-1] == -INFINITY:
         return -INFINITY
@@ -133,9 +129,9 @@ def estimated_cost(chain: BallChain, balls: State, tolerance: arb) -> arb:
     return widened(chain.cost(informations, state), 2 * sum(products, arb(0)))
 
 
-def estimate(chain: BallChain, branch: Branch, digits: int, tolerance: arb | None) -> Located:
+def estimate(chain: GuidedChain, branch: Branch, digits: int, tolerance: arb | None) -> Located:
     """`tolerance` is that of the cost, which is left out if it is None."""
-    state = refined_state(chain, start_of(chain, branch), digits) if chain.links else []
+    state = refined_state(chain, chain.state_near(branch.state), digits) if chain.links else []
     if math.isinf(branch.cost):
         return Located(state, arb(branch.cost))
     return Located(state, arb.nan() if tolerance is None else estimated_cost(chain, state, tolerance))

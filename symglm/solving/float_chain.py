@@ -14,8 +14,10 @@ from symglm.inputs.channel import Channel
 from symglm.inputs.network import located
 from symglm.inputs.validity import check_channel
 from symglm.methods.floats import kernel
+from symglm.proof.solve.chain import inputs
+from symglm.proof.solve.costs import cost
 from symglm.runtime import checkpoint
-from symglm.solving.chain import Chain, Source, cost, image, inputs, is_continuous
+from symglm.solving.chain import Chain, Source, is_continuous
 
 Vector = NDArray[Any]
 
@@ -68,12 +70,7 @@ def _second_moments(sources: tuple[Source, ...], gains: list[float]) -> list[flo
 
 
 class FloatChain:
-    """A chain with float kernels. `sense` is −1 for each v and +1 for each r: the way of more knowledge."""
-
-    def __new__(cls, chain: Chain, floor: float = FLOOR) -> "FloatChain":
-        from symglm.solving.spectral_floats import SpectralFloatChain
-
-        return object.__new__(SpectralFloatChain if chain.spectra else cls)
+    """A chain of Gaussian weights, with float kernels. `floats_of` makes the right kind for any chain."""
 
     def __init__(self, chain: Chain, floor: float = FLOOR) -> None:
         self.chain, self.links = chain, chain.links
@@ -94,7 +91,6 @@ class FloatChain:
         if (least := min(filter(None, (self.noise, *inner)), default=0)) and self.moments[-1]:
             floor = max(min(floor, 1e-10 * least / self.moments[-1]), 1e-100)
         self.floor = floor * self.rho
-        self.sense = np.repeat([-1.0, 1.0], self.links)
 
     @cached_property
     def _unit(self) -> Vector:
@@ -124,9 +120,8 @@ class FloatChain:
         return [self.observe(stage, *inputs(state, stage)) for stage in range(self.links + 1)]
 
     def step(self, state: Vector) -> Vector:
-        stepped = np.array(image(self.observe_all(state), list(self.ratios)))
-        stepped[: self.links] = np.clip(stepped[: self.links], self.floor, self.rho)
-        return stepped
+        _, errors, fishers = np.array(self.observe_all(state)).T
+        return np.concatenate([np.clip(errors[:-1], self.floor, self.rho), self.ratios * fishers[1:]])
 
     def sweep(self, state: Vector) -> Vector:
         """Up and down the chain, solving each link exactly as if its two stages were Gaussian.

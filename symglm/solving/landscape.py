@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from flint import arb
 
 from symglm.analysis.lowering import lower
 from symglm.inputs.network import Model
 from symglm.solving.census import Census, Found, census, settle
 from symglm.solving.chain import Chain, is_discrete
 from symglm.solving.float_chain import FloatChain
+from symglm.solving.mutual import LeastCost, information
+from symglm.solving.spectral_floats import floats_of
 
 
 @dataclass(frozen=True)
@@ -117,22 +120,16 @@ def find_branches(chain: FloatChain, guess: Sequence[float] | None = None, betwe
     return Branches((*branches.values(), *extra), branches[best], branches[found.uninformed], branches[found.informed])
 
 
-def _mutual_information(chain: FloatChain, best: Branch) -> float:
-    if best.cost > -math.inf:
-        return max(best.cost - find_branches(FloatChain(chain.chain.given_signal())).best.cost, 0.0)
-    # Y reveals the last hidden layer, so it tells as much about the signal as that layer does.
-    shorter = FloatChain(chain.chain.without_output())
-    if shorter.links:
-        return _mutual_information(shorter, find_branches(shorter).best)
-    return shorter.observe(0, None, None).information if is_discrete(shorter.chain.sources[0]) else math.inf
-
-
 def chain_landscape(chain: FloatChain, guess: Sequence[float] | None = None) -> Landscape:
     found = find_branches(chain, guess)
+
+    def cost(part: Chain) -> LeastCost:
+        return LeastCost(arb((found if part == chain.chain else find_branches(floats_of(part))).best.cost))
+
     return Landscape(
         **vars(found),
         log_partition=float(-found.best.cost - chain.widths[-1] / 2) if chain.noise else None,
-        mutual_information=float(_mutual_information(chain, found.best)),
+        mutual_information=max(float(information(cost, chain.chain).ball), 0.0),
         generalization_error=chain.observe(chain.links, found.best.state[chain.links - 1], 0.0).mmse + chain.noise,
         rho=tuple(chain.moments[1:]),
     )
@@ -143,7 +140,7 @@ def potential_curve(model: Model, count: int = 120) -> tuple[list[float], list[f
 
     With one layer that is the whole potential. With more it is a section, which never rises above f.
     """
-    chain = FloatChain(Chain.of(model))
+    chain = floats_of(Chain.of(model))
     found, links = chain_landscape(chain), chain.links
     stops = np.array([branch.coordinates for branch in found.branches if branch.cost < math.inf])
     blind = chain.coordinates(np.concatenate([chain.rho, np.zeros(links)]))

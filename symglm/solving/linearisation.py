@@ -1,4 +1,4 @@
-"""A linear model of the margins, from which slides are planned. Nothing here can make a bound wrong."""
+"""A linear model of the margins, from which slides are planned."""
 
 import math
 from collections.abc import Sequence
@@ -6,16 +6,17 @@ from collections.abc import Sequence
 import numpy as np
 from flint import arb
 
-from symglm.solving.ball_chain import BallChain, State
-from symglm.solving.bends import bends, twists
+from symglm.proof.solve.bends import bends, twists
+from symglm.proof.solve.chain import LOWER, State
+from symglm.proof.solve.responses import Probe
 from symglm.solving.float_chain import Vector
-from symglm.solving.fronts import LOWER, Foothold, foothold
+from symglm.solving.guided import GuidedChain
 
 
-class Course:
+class Linearisation:
     """A linear model of the margins near a state, over the unknowns that are free to move."""
 
-    def __init__(self, chain: BallChain, side: int, state: State, free: Vector | None = None) -> None:
+    def __init__(self, chain: GuidedChain, side: int, state: State, free: Vector | None = None) -> None:
         floats, near = chain.floats, chain.in_floats(state)
         v, r = np.split(near, 2)
         scales = floats.scales(near)
@@ -42,15 +43,15 @@ class Course:
             moved[index] = state[index] + arb(self.side * scale) * float(length)
         return self.chain.state_near(moved)
 
-    def measure(self, state: State, accuracy: float, informations: Sequence[arb] = ()) -> tuple[Foothold, Vector]:
+    def measure(self, state: State, accuracy: float, informations: Sequence[arb] = ()) -> tuple[Probe, Vector]:
         tolerances: list[arb | None] = [None] * len(state)
         for index, scale, weight in zip(self.free, self.scales, self.weights, strict=True):
             tolerances[index] = arb(abs(scale) * weight) * accuracy
-        hold = foothold(self.chain, self.side, state, [*tolerances, *informations])
-        return hold, self.margins(hold)
+        probe = self.chain.probe(self.side, state, [*tolerances, *informations])
+        return probe, self.margins(probe)
 
-    def margins(self, hold: Foothold) -> Vector:
-        margins = np.array([float(hold.margins[index].mid()) for index in self.free]) / np.abs(self.scales)
+    def margins(self, probe: Probe) -> Vector:
+        margins = np.array([float(probe.margins[index].mid()) for index in self.free]) / np.abs(self.scales)
         if not np.all(np.isfinite(margins)):
             raise np.linalg.LinAlgError("the equations could not be evaluated")
         return np.asarray(margins)
@@ -73,15 +74,15 @@ class Course:
         level, onward = np.linalg.solve(system, sides).T
         return level[:-1], float(level[-1]), onward[:-1], float(onward[-1])
 
-    def balanced(self, state: State, accuracy: float) -> tuple[Foothold, float]:
+    def balanced(self, state: State, accuracy: float) -> tuple[Probe, float]:
         """A state of the same mean whose margins are in proportion to the weights, and their common factor."""
         for _ in range(8):
-            hold, margins = self.measure(state, accuracy)
+            probe, margins = self.measure(state, accuracy)
             move, margin, _, _ = self.balance(margins)
             if np.max(np.abs(margins / self.weights - margin)) < max(0.1 * abs(margin), 4 * accuracy):
                 break
             state = self.moved(state, move)
-        return hold, margin
+        return probe, margin
 
     def _worst(self, state: State, bounds: State, unit: arb) -> float:
         links = self.chain.links
@@ -91,10 +92,10 @@ class Course:
 
     def stiffness(self, state: State, direction: Vector, length: float) -> float:
         """k such that a straight slide of length h needs √(first margin) + √(last margin) > k·h."""
-        bounds = bends(self.chain, state, self.moved(state, length * direction))
+        bounds = bends(self.chain.balls, state, self.moved(state, length * direction))
         return math.sqrt(self._worst(state, bounds, arb(length) ** 2) / 2)
 
     def twist(self, state: State, direction: Vector, length: float) -> float:
         """τ such that a curved slide of two steps of length h loses τ·h³ to the unknown third derivative."""
-        bounds = twists(self.chain, state, *(self.moved(state, step * length * direction) for step in (1, 2)))
+        bounds = twists(self.chain.balls, state, *(self.moved(state, step * length * direction) for step in (1, 2)))
         return math.inf if bounds is None else self._worst(state, bounds, arb(length) ** 3) / 3

@@ -12,23 +12,19 @@ from symglm import runtime
 from symglm.errors import AccuracyError, NoProofError
 from symglm.formula.precision import working_precision
 from symglm.inputs.network import Model
+from symglm.methods.certified import advised
 from symglm.methods.choice import as_digits, bits_for, carrying, method_named
 from symglm.solving.chain import Chain, as_model
-from symglm.solving.float_chain import FloatChain
-from symglm.solving.landscape import Landscape, chain_landscape
-from symglm.solving.report import Reporter
+from symglm.solving.landscape import Branches, Landscape, chain_landscape
+from symglm.solving.report import solution
 from symglm.solving.results import Solution
-
-# The digits added to the goal in successive attempts.
-_EXTRA_DIGITS = (0, 4, 12)
+from symglm.solving.solver import EXTRA_DIGITS, Solvers, cost_tolerance
+from symglm.solving.spectral_floats import floats_of
 
 
 def _cost_tolerance(found: Landscape, digits: int) -> arb:
     sizes = (found.free_entropy, found.log_partition, found.mutual_information)
-    size = min((abs(size) for size in sizes if size is not None and math.isfinite(size)), default=1.0)
-    unit = arb(10) ** -digits
-    # Floats cannot tell a sum that cancels from zero.
-    return (unit * arb(size if size > 1e-13 * abs(found.best.cost) else 0).max(unit) / 8).lower()
+    return cost_tolerance((abs(size) for size in sizes if size is not None), abs(found.best.cost), digits)
 
 
 def _short_of_digits(solution: Solution) -> list[str]:
@@ -38,19 +34,19 @@ def _short_of_digits(solution: Solution) -> list[str]:
 
 
 def _solve(chain: Chain, found: Landscape, digits: int, method: str) -> Solution:
-    tolerance = _cost_tolerance(found, digits)
-    best = Reporter(chain, found, "float", digits).solution(min(digits, 12), tolerance)
+    tolerance, branches = _cost_tolerance(found, digits), dict[Chain, Branches]({chain: found})
+    best = solution(Solvers("float", digits, branches), chain, min(digits, 12), tolerance)
     if method == "float":
         return best
     best = _with_reason(best, "only floats got this far")
     try:
-        reporter = Reporter(chain, found, method, digits)
+        solvers = Solvers(method, digits, branches)
         # Under a time budget a rough pass comes first, so that there is something to show when it ends.
         if math.isfinite(runtime.seconds_left()) and digits > 16:
             with suppress(NoProofError):
-                best = reporter.solution(15, _cost_tolerance(found, 15))
-        for extra in _EXTRA_DIGITS:
-            best = reporter.solution(digits + extra, tolerance / 10**extra)
+                best = solution(solvers, chain, 15, _cost_tolerance(found, 15))
+        for extra in EXTRA_DIGITS:
+            best = solution(solvers, chain, digits + extra, tolerance / 10**extra)
             if not (short := _short_of_digits(best)):
                 return best
     except AccuracyError as error:
@@ -65,9 +61,9 @@ def _with_reason(solution: Solution, reason: str) -> Solution:
 
 def solve_near(model: Model, guess: Sequence[float] | None, digits: int, method: str) -> tuple[Solution, Landscape]:
     """With a `guess`, in the coordinates of a Branch, floats look for no other fixed point than the one near it."""
-    with working_precision(2 * bits_for(digits)):
+    with working_precision(2 * bits_for(digits)), advised():
         chain = Chain.of(model)
-        found = chain_landscape(FloatChain(chain), guess)
+        found = chain_landscape(floats_of(chain), guess)
         return _solve(chain, found, digits, method), found
 
 

@@ -1,17 +1,15 @@
 """State evolution through layers with a given spectrum, in floats. Like the Gaussian one, it preserves order."""
 
 import math
-from functools import lru_cache
 
 import numpy as np
-import sympy as sp
 from scipy.optimize import brentq
 
-from symglm.analysis.lowering import lower
-from symglm.methods.exact import affine_slope
-from symglm.solving.chain import Chain, Source, inputs
+from symglm.proof.solve.chain import inputs
+from symglm.proof.solve.spectra import answer
+from symglm.solving.chain import Chain, affine_parts
 from symglm.solving.float_chain import FLOOR, FloatChain, Limit, Vector
-from symglm.solving.spectrum import answer, link_cost
+from symglm.solving.spectrum import link_cost
 
 # Noise below this multiple of the floor counts as that much, so that a noiseless output has a finite precision.
 # It lies far below the floor, so that it does not bend a curve of fixed points on its way there.
@@ -19,15 +17,6 @@ from symglm.solving.spectrum import answer, link_cost
 _LEAST_NOISE, _LEAST_NOISE_IF_WIDE = 1e-6, 1e-60
 # A share of an error that is smaller than this is rounding.
 _RESOLVED = 1e-13
-
-
-@lru_cache(maxsize=1024)
-def affine_parts(source: Source) -> tuple[sp.Expr, sp.Expr] | None:
-    """The squared slope and the variance that is added, if the output is affine in z with Gaussian noise."""
-    lowered = lower(source)
-    if (slope := affine_slope(lowered)) is None:
-        return None
-    return slope**2, slope**2 * lowered.noise_before + lowered.noise_after
 
 
 class SpectralFloatChain(FloatChain):
@@ -155,3 +144,7 @@ class SpectralFloatChain(FloatChain):
             elif state[link] <= self.floor[link] * (1 + 1e-9):
                 state[link] = answer(self.laws[link], variance, precision)[0]
         return Limit(state, errors, signals)
+
+
+def floats_of(chain: Chain) -> FloatChain:
+    return (SpectralFloatChain if chain.spectra else FloatChain)(chain)

@@ -1,87 +1,40 @@
-"""A layer's matrix as the solver sees it: a few means over the eigenvalues λ of MᵀM.
+"""The weights of a layer as the solver sees them: the eigenvalues λ of MᵀM, in floats and for the checker."""
 
-The stage below hands the matrix a variance u and the stage above a precision γ, each net of what the matrix told it.
-The matrix answers as it would between two Gaussian stages, through s = u·γ alone.
-"""
-
-import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import sympy as sp
+from flint import arb
 from numpy.typing import NDArray
 
 from symglm.algebra.order import sign
-from symglm.inputs.weights import Weights
+from symglm.formula.precision import widened
+from symglm.inputs.weights import Weights, exact_values
+from symglm.proof.solve.spectra import (
+    EPSILON,
+    ExactEigenvalues,
+    ExactMatrix,
+    ExactSpectrum,
+    MarchenkoPastur,
+    SpectralLaw,
+    SpectralMeans,
+    log1p,
+)
 
-EPSILON = float(np.finfo(float).eps)
 # Below this share of the largest eigenvalue, forming MᵀM would lose too many digits.
 _WELL_CONDITIONED = 1e-12
 
 
-class Means(NamedTuple):
-    """`passed` = E λ/(1 + sλ). `inputs` = E 1/(1 + sλ), and `outputs` is the same mean over the eigenvalues of MMᵀ."""
-
-    passed: Any
-    inputs: Any
-    outputs: Any
-
-
-class Law(Protocol):
-    """The eigenvalues of one layer, in floats or in balls."""
-
-    @property
-    def alpha(self) -> Any: ...
-
-    def means(self, s: Any) -> Means: ...
-
-    def log_det(self, s: Any) -> Any:
-        """E ln(1 + sλ)."""
-        ...
-
-
-def answer(law: Law, variance: Any, precision: Any) -> tuple[Any, Any]:
-    """The error v of z for the stage above, and the signal-to-noise ratio r of x for the stage below."""
-    means = law.means(variance * precision)
-    return variance * means.passed / (law.alpha * means.outputs), precision * means.passed / means.inputs
-
-
-def _log1p(number: Any) -> Any:
-    return math.log1p(number) if isinstance(number, float) else number.log1p()
-
-
-def link_cost(law: Law, v: Any, r: Any, variance: Any, precision: Any) -> Any:
+def link_cost(law: SpectralLaw, v: Any, r: Any, variance: Any, precision: Any) -> Any:
     """What a link adds to the cost, for each of its inputs. It is stationary in all four at a fixed point."""
-    return (law.log_det(variance * precision) - _log1p(r * variance) - law.alpha * _log1p(v * precision)) / 2
-
-
-@dataclass(frozen=True)
-class MarchenkoPastur:
-    """The spectrum of i.i.d. Gaussian weights, for which F(x) = αx: s·inputs·outputs = 1 − outputs."""
-
-    alpha: Any
-
-    @staticmethod
-    def _root(square: Any, linear: Any) -> Any:
-        """The positive x with square·x² + linear·x = 1."""
-        root = (linear * linear + 4 * square) ** 0.5
-        return 2 / (linear + root) if not linear < 0 else (root - linear) / (2 * square)
-
-    def means(self, s: Any) -> Means:
-        inputs = self._root(s, s * (self.alpha - 1) + 1)
-        outputs = self._root(s * self.alpha, s * (1 - self.alpha) + 1)
-        return Means(self.alpha * inputs * outputs, inputs, outputs)
-
-    def log_det(self, s: Any) -> Any:
-        passed, inputs, outputs = self.means(s)
-        return _log1p(s * self.alpha * outputs) + self.alpha * _log1p(s * inputs) - s * passed
+    return (law.log_det(variance * precision) - log1p(r * variance) - law.alpha * log1p(v * precision)) / 2
 
 
 @dataclass(frozen=True, eq=False)
-class Listed:
+class ListedLaw:
     """Positive eigenvalues in floats, each about `errors` off and of mass `mass`, and the shares of zeros."""
 
     alpha: float
@@ -91,27 +44,59 @@ class Listed:
     idle_inputs: float
     idle_outputs: float
 
-    def means(self, s: float) -> Means:
+    def means(self, s: float) -> SpectralMeans:
         damped = 1 / (1 + s * self.values)
         rest = self.mass * float(damped.sum())
         passed = self.mass * float((self.values * damped).sum())
-        return Means(passed, self.idle_inputs + rest, self.idle_outputs + rest / self.alpha)
+        return SpectralMeans(passed, self.idle_inputs + rest, self.idle_outputs + rest / self.alpha)
 
     def log_det(self, s: float) -> float:
         return self.mass * float(np.log1p(s * self.values).sum())
 
 
+class _RoundedLaw:
+    """A law in floats, with estimated radii. The checker refuses it."""
+
+    def __init__(self, law: ListedLaw) -> None:
+        self.alpha, self._law = arb(law.alpha), law
+
+    def law(self, alpha: arb, digits: int) -> SpectralLaw:
+        return self
+
+    def _ball(self, number: float, s: float, terms: NDArray[np.float64], slopes: NDArray[np.float64]) -> arb:
+        moved = self._law.errors * slopes / (1 + s * self._law.values)
+        return arb(number, number * (8 * EPSILON + float(moved.sum() / terms.sum())))
+
+    def means(self, s: arb) -> SpectralMeans:
+        at = float(s.mid())
+        passed, inputs, outputs = self._law.means(at)
+        damped = 1 / (1 + at * self._law.values)
+        rest = self._ball(self._law.mass * float(damped.sum()), at, damped, at * damped).rad()
+        return SpectralMeans(
+            self._ball(passed, at, self._law.values * damped, damped),
+            widened(arb(inputs, EPSILON * inputs), rest),
+            widened(arb(outputs, EPSILON * outputs), rest / self.alpha),
+        )
+
+    def log_det(self, s: arb) -> arb:
+        at, values = float(s.mid()), self._law.values
+        if at * values.max() < 1e-200:
+            return s * self.means(s).passed
+        return self._ball(self._law.log_det(at), at, np.log1p(at * values), np.full_like(values, at))
+
+
+_MATRICES: WeakKeyDictionary[Weights, ExactMatrix] = WeakKeyDictionary()
 _EIGENVALUES: WeakKeyDictionary[Weights, tuple[NDArray[np.float64], NDArray[np.float64]]] = WeakKeyDictionary()
 
 
-def upright(matrix: NDArray[np.float64]) -> NDArray[np.float64]:
+def _upright(matrix: NDArray[np.float64]) -> NDArray[np.float64]:
     """The matrix or its transpose, whichever is tall. Both have the same positive eigenvalues."""
     return matrix if matrix.shape[0] >= matrix.shape[1] else matrix.T
 
 
 def _float_eigenvalues(matrix: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Those that are more than rounding, and estimates of their errors."""
-    tall = upright(matrix)
+    tall = _upright(matrix)
     values = np.asarray(np.linalg.eigvalsh(tall.T @ tall), dtype=float)
     if values[0] > _WELL_CONDITIONED * values[-1]:
         return values, np.full_like(values, 4 * EPSILON * values[-1])
@@ -127,7 +112,7 @@ class Spectrum:
     weights: Weights | None
     alpha: sp.Expr
 
-    def exact_eigenvalues(self) -> tuple[list[Any], sp.Expr]:
+    def _exact_eigenvalues(self) -> tuple[list[Any], sp.Expr]:
         """The positive ones of a list or of an orthogonal matrix, and the mass of each."""
         assert self.weights is not None
         if (count := self.weights._inputs) is None:
@@ -140,7 +125,7 @@ class Spectrum:
             if self.weights not in _EIGENVALUES:
                 _EIGENVALUES[self.weights] = _float_eigenvalues(self.weights.values)
             return *_EIGENVALUES[self.weights], sp.Rational(1, self.weights._inputs)
-        exact, mass = self.exact_eigenvalues()
+        exact, mass = self._exact_eigenvalues()
         values = np.array(exact, dtype=float)
         return values, EPSILON * values, mass
 
@@ -152,14 +137,27 @@ class Spectrum:
         return len(self._listed[0]) * self._listed[2]
 
     @cached_property
-    def floats(self) -> MarchenkoPastur | Listed:
+    def floats(self) -> MarchenkoPastur | ListedLaw:
         if self.weights is None:
             return MarchenkoPastur(float(self.alpha))
         values, errors, mass = self._listed
         idle = float(1 - self.rank), float(1 - self.rank / self.alpha)
-        return Listed(float(self.alpha), values, errors, float(mass), *idle)
+        return ListedLaw(float(self.alpha), values, errors, float(mass), *idle)
 
     @property
     def gain(self) -> float:
         """The variance of z over the second moment of x."""
         return float(self.floats.means(0.0).passed / self.floats.alpha)
+
+    def in_balls(self, method: str) -> ExactSpectrum | None:
+        if (weights := self.weights) is None:
+            return None
+        if method == "float" and isinstance(self.floats, ListedLaw):
+            return _RoundedLaw(self.floats)
+        if weights._inputs is None:
+            return ExactEigenvalues()
+        if weights.kind != "matrix":
+            return ExactEigenvalues(tuple(self._exact_eigenvalues()[0]), weights._inputs)
+        tall = _upright(weights.values)
+        exact = ExactMatrix(tall, weights._inputs, lambda: (entry.as_integer_ratio() for entry in exact_values(tall)))
+        return _MATRICES.setdefault(weights, exact)

@@ -41,12 +41,17 @@ def _grows_slowly(formula: sp.Expr) -> bool:
     return isinstance(formula, (sp.Add, sp.Mul, Softplus, *SWITCHES)) and all(map(_grows_slowly, formula.args))
 
 
+def _is_affine(formula: sp.Expr) -> bool:
+    """By its form. A derivative would not tell, since that of a step is 0."""
+    return bool(formula.is_polynomial(z)) and sp.degree(formula, z) <= 1
+
+
 def _is_tame(formula: sp.Expr) -> bool:
     """Bounded, with two bounded derivatives in z."""
     if not formula.has(z):
         return True
     if isinstance(formula, _SATURATING):
-        return not formula.args[0].diff(z).has(z) or _is_tame(formula.args[0])
+        return _is_affine(formula.args[0]) or _is_tame(formula.args[0])
     if formula.is_Pow:
         return bool(formula.exp.is_Integer and formula.exp > 0) and _is_tame(formula.base)
     return isinstance(formula, sp.Add | sp.Mul) and all(map(_is_tame, formula.args))

@@ -10,15 +10,16 @@ from symglm import runtime
 from symglm.errors import AccuracyError, InputError, OutOfTimeError, suggestion
 from symglm.formula.precision import working_precision
 from symglm.inputs.network import Model
+from symglm.methods.certified import advised
 from symglm.methods.choice import as_digits, bits_for, method_named
-from symglm.proof.value import Value
+from symglm.proof.value import Value, estimated
 from symglm.solving.chain import as_model
 from symglm.solving.landscape import is_unbounded
 from symglm.solving.results import Threshold, Thresholds
 from symglm.solving.transitions.events import KINDS, Event, events
 from symglm.solving.transitions.family import Family
 from symglm.solving.transitions.polish import Polished, Polisher
-from symglm.solving.transitions.proofs import Proof
+from symglm.solving.transitions.witnesses import Witnesses
 
 _FLOAT_DIGITS = 12
 # A wall must hold throughout the enclosure, which therefore is never wide. Balls inside a formula need it narrower.
@@ -51,18 +52,16 @@ def _improvements(family: Family, event: Event, digits: int, method: str) -> Ite
     found = polisher.polished(event)
     reason = (_unprovable(found) or "its proof was not finished") if is_certified else None
     for kind in event.kinds:
-        yield kind, Value._from_ball(found.value, "estimated", digits, reason=reason)
+        yield kind, estimated(found.value, digits, reason=reason)
     if not is_certified or _unprovable(found):
         return
     for kind in reversed(event.kinds):
         try:
-            proof = Proof(polisher, event, found, proved)
-            proof.prove(kind)
-            yield kind, Value._from_ball(proof.enclosure, "certified", digits)
+            yield kind, Witnesses(polisher, event, found, proved, digits).certify(kind)
         except OutOfTimeError:
             raise
         except (AccuracyError, np.linalg.LinAlgError) as error:
-            yield kind, Value._from_ball(found.value, "estimated", digits, reason=f"not proved: {error}")
+            yield kind, estimated(found.value, digits, reason=f"not proved: {error}")
 
 
 class _Findings:
@@ -107,12 +106,13 @@ def thresholds(
     """
     model, digits, wanted = as_model(model, parameters), as_digits(digits), _as_kinds(kinds)
     method_named(method)
-    with runtime.time_budget(time_budget), working_precision(2 * bits_for(max(digits, _LEAST_DIGITS_IN_CHANNELS))):
+    bits = 2 * bits_for(max(digits, _LEAST_DIGITS_IN_CHANNELS))
+    with runtime.time_budget(time_budget), working_precision(bits), advised():
         family = Family(model, vary)
         findings, found = _Findings(family), events(family, wanted)
         reason = None if method == "float" else "only floats got this far"
         for event in found:
-            rough = Value._from_ball(_rough(family, event), "estimated", digits, reason=reason)
+            rough = estimated(_rough(family, event), digits, reason=reason)
             findings.values |= {(event, kind): rough for kind in event.kinds}
         if method == "float":
             return findings.result()

@@ -22,3 +22,12 @@ def two_layers(first, second, noise, start):
         v1 = v0 / (1 + r1 * v0)
     information += first * (np.log1p(r1 * v0) + second * np.log1p(v1 / noise) - r1 * v1) / 2
     return information - r0 * v0 / 2, v0
+
+
+def one_layer(alpha, noise, start):
+    """The cost, the error and the r that plain iteration reaches from this error."""
+    v = start
+    for _ in range(3000):
+        r = alpha / (noise + v)
+        information, v = binary_channel(r)
+    return information + (alpha * np.log1p(v / noise) - r * v) / 2, v, r

@@ -51,6 +51,17 @@ def test_certified_rows(run, write, row):
         assert ("reason" in values[name]) == is_noiseless_linear
 
 
+@pytest.mark.parametrize(
+    ("mark", "kind"), [("max(z, 0)", None), ("sign(z)", "information"), ("noise = 0.01", "algorithmic")]
+)
+def test_a_few_certified_digits_of_the_long_rows(run, write, mark, kind):
+    row = next(row for _, row in rows("thresholds" if kind else "solve") if mark in row["model"])
+    values = found(run, write, row, "--digits", 3, *(("--kind", kind) if kind else ()))
+    for key in [kind] if kind else row["expect"]:
+        assert_agrees(values[key], row["expect"][key], 3)
+        assert values[key]["grade"] == "certified"
+
+
 @pytest.mark.parametrize("row", [pytest.param(row, id=name) for name, row in rows("solve", "thresholds")])
 def test_float_rows(run, write, row):
     values = found(run, write, row, "--method", "float")

@@ -8,9 +8,21 @@ from flint import ctx
 import symglm as sg
 from symglm import Layer, Model
 from symglm.solving import moves
+from symglm.solving.chain import Chain
+from symglm.solving.theorems import coverage
 from tests.solving.by_hand import two_layers
 
 BISTABLE = Model("rademacher", [Layer("z", "a"), Layer("z", 2)], noise="0.01")
+NOT_SMOOTH = [
+    "tanh(z + (z > 0))",
+    "tanh(z + floor(z))",
+    "sin(z + sign(z))",
+    "erf(Piecewise((z, z > 1), (z - 1, True)))",
+    "tanh(atan(tan(z)))",
+    "tanh(z + abs(z)/z)",
+    "tanh(abs(z))",
+    "sin(z^2)",
+]
 
 
 def one_layer(prior, activation, alpha, noise=0, **random):
@@ -153,7 +165,14 @@ def test_a_solution_pickles_and_leaves_the_precision_alone():
         (one_layer("normal()", "z", "1/2"), False),
         (Model("normal()", [Layer("z", 1), Layer("z", 1)], noise=1), False),
         (Model("rademacher", [Layer("tanh", 1), Layer("erf", 1)], noise=1), True),
+        (Model("rademacher", [Layer("sin(2*z - 1)*tanh(atan(z))", 1), Layer("tanh", 1)], noise=1), True),
+        *((Model("rademacher", [Layer(rough, 1), Layer("tanh", 1)], noise=1), False) for rough in NOT_SMOOTH),
     ],
 )
 def test_whether_a_theorem_covers_the_model(model, is_covered):
-    assert sg.solve(model, method="float").covered_by_theorem is is_covered
+    assert coverage(Chain.of(model))[0] is is_covered
+
+
+def test_a_solution_names_its_theorem():
+    found = sg.solve(one_layer("normal()", "z", 1, 1), method="float")
+    assert found.covered_by_theorem and "is a theorem" in found.theorem

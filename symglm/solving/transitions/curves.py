@@ -12,7 +12,7 @@ from symglm.errors import ConvergenceError
 from symglm.solving.census import census, level_of
 from symglm.solving.float_chain import Vector
 from symglm.solving.transitions.family import Family
-from symglm.solving.transitions.stepping import HEADROOM, SPAN, Point, Stepper, blind_links
+from symglm.solving.transitions.stepping import HEADROOM, SPAN, CurvePoint, Stepper, blind_links
 
 _STEPS = 2000
 # Finite differences cannot tell a growth rate this close to 1 from 1.
@@ -25,7 +25,7 @@ _NEAR = 0.04
 class Arc:
     """A stretch of a curve that is stable throughout, or unstable throughout."""
 
-    points: list[Point]
+    points: list[CurvePoint]
     stable: bool
 
     @property
@@ -43,7 +43,7 @@ class End:
     """
 
     kind: str
-    point: Point
+    point: CurvePoint
     arc: Arc
 
 
@@ -75,7 +75,7 @@ class Diagram:
     def _has_end(self, kind: str, place: float) -> bool:
         return any(end.kind == kind and self._stepper.span * abs(end.point.place - place) < _NEAR for end in self.ends)
 
-    def _set_out(self, kind: str, guess: Point) -> None:
+    def _set_out(self, kind: str, guess: CurvePoint) -> None:
         """Trace the curve that ends at about this point."""
         tangent = guess.tangent / math.sqrt(self._stepper.metric @ guess.tangent**2)
         blind = blind_links(self.family.floats(guess.place), guess.state)
@@ -88,14 +88,14 @@ class Diagram:
         if 0 < point.place < 1:
             self._trace(point, kind)
 
-    def _branch_off(self, onset: Point) -> None:
+    def _branch_off(self, onset: CurvePoint) -> None:
         chain, size = self.family.floats(onset.place), 2 * self._links
         slopes = chain.jacobian(onset.state) - (1 + 1e-4) * np.eye(size)
         direction = np.linalg.solve(slopes, -np.ones(size))
         tangent = np.append(direction / np.max(direction), 0)
         self._set_out("merger", self._stepper.moved(replace(onset, tangent=tangent), 0.15 * tangent))
 
-    def _lift_off(self, corner: Point) -> None:
+    def _lift_off(self, corner: CurvePoint) -> None:
         chain = self.family.floats(corner.place)
         errors = np.array([seen.mmse for seen in chain.observe_all(corner.state)[:-1]])
         loose = chain.recovered(corner.state) & (errors > 1e-3 * chain.floor)
@@ -128,7 +128,7 @@ class Diagram:
             if place != (direction > 0):
                 self._trace(self._stepper.start(place, state, direction))
 
-    def _trace(self, point: Point, origin: str | None = None) -> None:
+    def _trace(self, point: CurvePoint, origin: str | None = None) -> None:
         """`origin` is the kind of end that the point is, if any."""
         arc, length = Arc([point], max(point.growth, point.blind_growth) < 1 + _MARGINAL), 0.4
         self.arcs.append(arc)
@@ -169,7 +169,7 @@ class Diagram:
             point, length = after, min(length * min(2.5, math.sqrt(0.05 / (error + 1e-9))), by_growth, 12)
         raise ConvergenceError(f"A curve of fixed points did not end in {_STEPS} steps.")
 
-    def _extended(self, arc: Arc, after: Point) -> Arc:
+    def _extended(self, arc: Arc, after: CurvePoint) -> Arc:
         """The arc that `after` belongs to, which is a new one if the stability has changed."""
         excess = max(after.growth, after.blind_growth) - 1
         if all(abs(max(point.growth, point.blind_growth) - 1) < _MARGINAL for point in arc.points):

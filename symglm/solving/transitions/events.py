@@ -11,7 +11,7 @@ from symglm.solving.census import held, level_of, settle
 from symglm.solving.float_chain import Vector
 from symglm.solving.transitions.curves import Arc, Diagram, End
 from symglm.solving.transitions.family import Family
-from symglm.solving.transitions.stepping import Point
+from symglm.solving.transitions.stepping import CurvePoint
 
 KINDS = ("information", "algorithmic", "spinodal", "weak_recovery")
 # Rates of divergence of the free entropy that differ by less than this are equal.
@@ -24,7 +24,7 @@ class Loss:
 
     kinds: tuple[str, ...]
     cause: str
-    point: Point
+    point: CurvePoint
     is_stable_below: bool
 
 

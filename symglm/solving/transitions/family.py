@@ -15,6 +15,7 @@ from symglm.inputs.network import Model, located
 from symglm.inputs.parameters import as_name, check_known
 from symglm.solving.chain import Chain
 from symglm.solving.float_chain import FloatChain, Vector
+from symglm.solving.spectral_floats import floats_of
 
 _FORM = "Give one parameter and its range, as in a=1:2."
 # Where a range starts, as a share of its top, if 0 is a model of another kind or none at all.
@@ -84,7 +85,7 @@ class Family:
 
     def _is_like_top(self, value: sp.Expr) -> bool:
         try:
-            return bool(FloatChain(self._bound(value)).noise) == (self._top.noise != 0)
+            return bool(floats_of(self._bound(value)).noise) == (self._top.noise != 0)
         except InputError:
             return False
 
@@ -112,7 +113,7 @@ class Family:
     def floats(self, place: float) -> FloatChain:
         if place not in self._floats:
             value = {0.0: self.low, 1.0: self.high}.get(place, sp.Rational(self.value(place)))
-            self._floats[place] = FloatChain(self.chain(value))
+            self._floats[place] = floats_of(self.chain(value))
         return self._floats[place]
 
     def carried(self, state: Vector, origin: float, place: float) -> Vector:

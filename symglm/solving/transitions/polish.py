@@ -8,13 +8,15 @@ from flint import arb
 
 from symglm.errors import ConvergenceError
 from symglm.formula.precision import widened
+from symglm.proof.solve.chain import State
 from symglm.runtime import checkpoint
-from symglm.solving.ball_chain import BallChain, State, exactly
 from symglm.solving.estimates import Newton, estimated_cost, product, refined_state
 from symglm.solving.float_chain import Vector
+from symglm.solving.guided import GuidedChain, exactly
+from symglm.solving.spectral_guided import guided
 from symglm.solving.transitions.events import Crossing, Event
 from symglm.solving.transitions.family import Family
-from symglm.solving.transitions.stepping import Point
+from symglm.solving.transitions.stepping import CurvePoint
 
 # Floats place a fold to about this distance along its curve, and a fixed point to the other.
 _FOLD_ERROR, _STATE_ERROR = 2e-6, 1e-11
@@ -25,11 +27,11 @@ class Polished:
     """A ball around the parameter, and the fixed points that matter there, as states of `chain`."""
 
     value: arb
-    chain: BallChain
+    chain: GuidedChain
     states: tuple[State, ...]
 
 
-def carried(state: State, origin: BallChain, chain: BallChain) -> State:
+def carried(state: State, origin: GuidedChain, chain: GuidedChain) -> State:
     """The state with the same r and the same errors relative to ρ."""
     pairs = zip(state, origin.rho, chain.rho, strict=False)
     errors = [new if v is old else v * new.mid() / old.mid() for v, old, new in pairs]
@@ -44,8 +46,8 @@ class Polisher:
     method: str
     digits: int
 
-    def chain(self, value: arb) -> BallChain:
-        return BallChain(self.family.chain(exactly(value)), self.method, 2 * self.digits + 16)
+    def chain(self, value: arb) -> GuidedChain:
+        return guided(self.family.chain(exactly(value)), self.method, 2 * self.digits + 16)
 
     def tolerance(self, value: arb) -> arb:
         unit = arb(10) ** -self.digits
@@ -90,7 +92,7 @@ class Polisher:
             states = [carried(state, origin, chain) for state in states]
         raise ConvergenceError("The free entropies of two branches did not meet.")
 
-    def _fold(self, point: Point) -> Polished:
+    def _fold(self, point: CurvePoint) -> Polished:
         """The parameter is extreme there: it is read off parabolas through three points of the curve."""
         here = self.start(point.place, point.state, point.blind)
         curve = _Curve(self, here, point.place, point.blind)
@@ -107,7 +109,7 @@ class Polisher:
             error = (width + abs(move)) ** 2
         return Polished(widened(here.value, bend * error * error), here.chain, here.states)
 
-    def _onset(self, point: Point) -> Polished:
+    def _onset(self, point: CurvePoint) -> Polished:
         """The curve that branches off is extrapolated back to the blind one."""
         edge = self.start(point.place, point.state, point.blind)
         curve = _Curve(self, edge, point.place, point.blind, leaving=True)
@@ -121,7 +123,7 @@ class Polisher:
         )
         return Polished(widened(best, 300 * overlap * (best.mid() - rough.mid())), edge.chain, edge.states)
 
-    def _floor(self, point: Point) -> Polished:
+    def _floor(self, point: CurvePoint) -> Polished:
         """The curve is followed far below the floor of the floats. It nears its limit like √v."""
         value = arb(self.family.value(point.place))
         chain = self.chain(value)

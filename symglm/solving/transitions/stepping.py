@@ -19,7 +19,7 @@ HEADROOM = 1e4
 
 
 @dataclass(frozen=True, eq=False)
-class Point:
+class CurvePoint:
     """A fixed point whose first `blind` links know nothing. `tangent` is in coordinates, with the place last."""
 
     place: float
@@ -46,7 +46,7 @@ class Stepper:
         # Errors follow from the r, and may fall exponentially: they take no part in lengths.
         self.metric = np.concatenate([np.zeros(self._links), np.full(self._links, 1 / self._links), [self.span**2]])
 
-    def corrected(self, guess: Point, tolerance: float, normal: Vector | None = None) -> tuple[Point, float]:
+    def corrected(self, guess: CurvePoint, tolerance: float, normal: Vector | None = None) -> tuple[CurvePoint, float]:
         """Newton's method across the tangent, or across `normal`. Returns the length of its first step too."""
         links, point, lengths = self._links, guess, []
         blind = np.append(np.tile(np.arange(links) < guess.blind, 2), False)
@@ -79,20 +79,20 @@ class Stepper:
             f"A fixed point was lost near {self.family.symbol} = {self.family.value(guess.place):g}."
         )
 
-    def moved(self, point: Point, move: Vector) -> Point:
+    def moved(self, point: CurvePoint, move: Vector) -> CurvePoint:
         chain, place = self.family.floats(point.place), point.place + float(move[-1])
         place = 0.0 if place < 1e-14 else 1.0 if place > 1 - 1e-14 else place
         state = chain.state_at(chain.coordinates(point.state) + move[:-1])
         return replace(point, place=place, state=self.family.carried(state, point.place, place))
 
-    def _held(self, guess: Point, tolerance: float) -> tuple[Point, float]:
+    def _held(self, guess: CurvePoint, tolerance: float) -> tuple[CurvePoint, float]:
         return self.corrected(guess, tolerance, np.append(np.zeros(2 * self._links), 1))
 
-    def start(self, place: float, state: Vector, direction: float) -> Point:
+    def start(self, place: float, state: Vector, direction: float) -> CurvePoint:
         blind = blind_links(self.family.floats(place), state)
-        return self._held(Point(place, state, blind, np.append(np.zeros(len(state)), direction)), 0.03)[0]
+        return self._held(CurvePoint(place, state, blind, np.append(np.zeros(len(state)), direction)), 0.03)[0]
 
-    def step(self, point: Point, length: float) -> tuple[Point, float]:
+    def step(self, point: CurvePoint, length: float) -> tuple[CurvePoint, float]:
         slope = float(point.tangent[-1])
         room = ((1 - point.place if slope > 0 else point.place) / abs(slope)) if slope else math.inf
         guess = self.moved(point, min(length, room) * point.tangent)
@@ -106,27 +106,27 @@ class Stepper:
             )
         return self._held(after, 1e-3) if is_on_edge else (after, error)
 
-    def clearance(self, point: Point) -> float:
+    def clearance(self, point: CurvePoint) -> float:
         """A length that takes no r below zero."""
         chain, links = self.family.floats(point.place), self._links
         heights = (chain.coordinates(point.state) - chain.coordinates(point.state * np.repeat([1, 0], links)))[links:]
         falling = point.tangent[links:-1] < -1e-3
         return float(np.min(0.9 * heights[falling] / -point.tangent[links:-1][falling], initial=99))
 
-    def depth(self, point: Point) -> float:
+    def depth(self, point: CurvePoint) -> float:
         """How far the curve can go before an error that falls like 1/r comes near the floor."""
         chain, links = self.family.floats(point.place), self._links
         v, r = np.split(point.state, 2)
         falling = (v * r > 1e-6) & (point.tangent[:links] > 0.1) & (chain.noise == 0) & ~chain.recovered(point.state)
         return float(np.min(np.log(v / chain.floor / HEADROOM)[falling] / point.tangent[:links][falling], initial=99))
 
-    def is_merging(self, point: Point) -> bool:
+    def is_merging(self, point: CurvePoint) -> bool:
         chain, link = self.family.floats(point.place), point.blind
         if link == self._links or abs(point.growth - 1) > 0.01 or point.tangent[self._links + link] > -0.1:
             return False
         return bool(point.state[link] > (1 - 2e-4) * chain.rho[link])
 
-    def turning_point(self, before: Point, after: Point, growth: str) -> Point:
+    def turning_point(self, before: CurvePoint, after: CurvePoint, growth: str) -> CurvePoint:
         known = {0.0: before, 1.0: after}
 
         def excess(share: float) -> float:

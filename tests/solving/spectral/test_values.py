@@ -13,8 +13,8 @@ import symglm as sg
 from symglm import Layer, Model
 from symglm.formula.precision import working_precision
 from symglm.solving.chain import Chain
-from symglm.solving.float_chain import FloatChain
 from symglm.solving.landscape import chain_landscape
+from symglm.solving.spectral_floats import floats_of
 from symglm.solving.spectrum import Spectrum
 
 RANDOM = np.random.default_rng(0)
@@ -34,9 +34,9 @@ def exact_information(matrix, ratio):
     exact = fmpq_mat(*matrix.shape, [fmpq(*entry.as_integer_ratio()) for entry in matrix.flat])
     count = matrix.shape[1]
     identity = fmpq_mat(np.eye(count, dtype=int).tolist())
-    with working_precision(200):
+    with working_precision(2000):
         value = arb((identity + ratio * exact.transpose() * exact).det()).log() / (2 * count)
-        return Fraction(value.str(50, radius=False))
+        return Fraction(value.str(500, radius=False))
 
 
 @pytest.mark.parametrize("method", ["certified", "float"])
@@ -131,7 +131,7 @@ def test_two_layers_against_the_entropy_of_dnner(prior, hidden, output, entropy)
 def test_the_gaussian_spectrum_gives_the_gaussian_formula(model):
     chain = Chain.of(model)
     spectral = replace(chain, spectra=tuple(Spectrum(None, layer.alpha) for layer in model.layers))
-    ours, theirs = (chain_landscape(FloatChain(each)) for each in (spectral, chain))
+    ours, theirs = (chain_landscape(floats_of(each)) for each in (spectral, chain))
     assert ours.mutual_information == pytest.approx(theirs.mutual_information, rel=1e-10)
     for one, other in zip(ours.branches, theirs.branches, strict=True):
         assert (one.free_entropy, *one.layer_mmse) == pytest.approx((other.free_entropy, *other.layer_mmse), rel=1e-7)

@@ -1,35 +1,36 @@
-"""Lemma 4 of docs/global-optimum.md: how fast the margins can bend. Part of the trusted code of the certificate.
+"""Lemma 4 of docs/global-optimum.md: how fast the margins can bend.
 
 Paths are polynomials in 1/v and r. The margin of r_ℓ is first multiplied by v_ℓ².
 """
 
 from flint import arb
 
-from symglm.solving.ball_chain import INFINITY, BallChain, State
+from symglm.proof.solve.chain import INFINITY, BallChain, State, inputs, same
 
 _GAUSSIAN_MOMENTS = {6: 15, 8: 105}
+# Above this r·E X², the observation estimates X well enough, and a moment of X is not worth its integral.
+_TELLING = 0.1
 
 
-def same(one: arb, other: arb) -> bool:
-    """A ball ρ is only ever equal to itself."""
-    return one is other or bool(one == other)
+def spreads(chain: BallChain, stage: int, v: arb, r: arb, power: int) -> State:
+    """Bounds on (E eᵖ)^(2/p) for the errors e of crude estimates of z and X, wherever a stage knows (v, r) or more."""
+    gaussian = arb(_GAUSSIAN_MOMENTS[power]).root(power // 2)
+    of_x = arb(0) if stage == chain.links or r == INFINITY else (gaussian / r).upper() if r > 0 else INFINITY
+    if stage < chain.links and not r * chain.moments[stage] > _TELLING:
+        by_moment = chain.moment(stage, power).root(power // 2).upper()
+        of_x = by_moment if by_moment < of_x else of_x
+    return [gaussian * v if stage else arb(0), of_x]
 
 
-class _Spreads:
-    """(E eᵖ)^(2/p) on a monotone path, for the errors e of crude estimates of each stage's z and X."""
+class _PathSpreads:
+    """The spreads of each stage on a monotone path, and the largest value of each unknown there."""
 
     def __init__(self, chain: BallChain, start: State, end: State, power: int) -> None:
-        links, gaussian = chain.links, arb(_GAUSSIAN_MOMENTS[power]).root(power // 2)
-        self.widest = [a.max(b) for a, b in zip(start, end, strict=True)]
-        self.z = [arb(0), *(gaussian * v for v in self.widest[:links])]
-        self.x = []
-        for link, (a, b) in enumerate(zip(start[links:], end[links:], strict=True)):
-            least = a if a < b else b
-            spread = arb(0) if least == INFINITY else (gaussian / least).upper() if least > 0 else INFINITY
-            if not least * chain.rho[link] > 0.1:
-                by_moment = chain.moment(link, power).root(power // 2).upper()
-                spread = by_moment if by_moment < spread else spread
-            self.x.append(spread)
+        pairs, links = list(zip(start, end, strict=True)), chain.links
+        self.widest = [a.max(b) for a, b in pairs]
+        poorest = self.widest[:links] + [a if a < b else b for a, b in pairs[links:]]
+        found = [spreads(chain, stage, *inputs(poorest, stage), power) for stage in range(links + 1)]
+        self.z, self.x = [of_z for of_z, _ in found], [of_x for _, of_x in found[:-1]]
 
     def speeds(self, rates: State) -> State:
         """ω of each stage, from bounds on a derivative of each 1/v and each r."""
@@ -48,17 +49,17 @@ def _steps(chain: BallChain, start: State, end: State) -> State:
 
 def bends(chain: BallChain, start: State, end: State) -> State:
     """Bounds on the second derivative of each margin, on the segment of length 1 between two states."""
-    links, spreads = chain.links, _Spreads(chain, start, end, 6)
+    links, path = chain.links, _PathSpreads(chain, start, end, 6)
     rates = [abs(step) for step in _steps(chain, start, end)]
-    speeds = spreads.speeds(rates)
+    speeds = path.speeds(rates)
     errors, signals = [], []
     for link, ratio in enumerate(chain.ratios):
-        v, r, own, above = spreads.widest[link], spreads.widest[links + link], speeds[link], speeds[link + 1]
+        v, r, own, above = path.widest[link], path.widest[links + link], speeds[link], speeds[link + 1]
         a = rates[link] * v
         of_inverse = 2 * a * a * v
-        errors.append(of_inverse + 2 * spreads.x[link] * own * own)
+        errors.append(of_inverse + 2 * path.x[link] * own * own)
         explicit = (4 * rates[links + link] + 6 * r * a) * a * v * v
-        signals.append(ratio * (of_inverse + 2 * spreads.z[link + 1] * above * above) + explicit)
+        signals.append(ratio * (of_inverse + 2 * path.z[link + 1] * above * above) + explicit)
     return errors + signals
 
 
@@ -74,16 +75,16 @@ def twists(chain: BallChain, start: State, middle: State, end: State) -> State |
             return None
         rates.append(abs(leaving).max(abs(arriving)))
         turns.append(abs(second - first))
-    links, spreads = chain.links, _Spreads(chain, start, end, 8)
-    pairs = zip(spreads.speeds(rates), spreads.speeds(turns), strict=True)
+    links, path = chain.links, _PathSpreads(chain, start, end, 8)
+    pairs = zip(path.speeds(rates), path.speeds(turns), strict=True)
     of_stage = [speed * (66 * speed * speed + 12 * turn) for speed, turn in pairs]
     errors, signals = [], []
     for link, ratio in enumerate(chain.ratios):
-        v, r = spreads.widest[link], spreads.widest[links + link]
+        v, r = path.widest[link], path.widest[links + link]
         a, b = rates[link] * v, turns[link] * v
         of_inverse = 6 * a * (a * a + b) * v
-        errors.append(of_inverse + spreads.x[link] * of_stage[link])
+        errors.append(of_inverse + path.x[link] * of_stage[link])
         explicit = r * a * (24 * a * a + 18 * b) + rates[links + link] * (18 * a * a + 6 * b)
         explicit += 6 * turns[links + link] * a
-        signals.append(ratio * (of_inverse + spreads.z[link + 1] * of_stage[link + 1]) + explicit * v * v)
+        signals.append(ratio * (of_inverse + path.z[link + 1] * of_stage[link + 1]) + explicit * v * v)
     return errors + signals
