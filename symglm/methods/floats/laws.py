@@ -72,24 +72,25 @@ def gaussian(variance: float, reach: float = REACH) -> FloatLaw:
     )
 
 
-def mass_between(low: Array, high: Array) -> Array:
-    """The standard Gaussian mass of an interval, without cancellation in either tail."""
-    flip = low + high < 0
-    return ndtr(np.where(flip, high, -low)) - ndtr(np.where(flip, low, -high))
+def cut_off(low: Array | None, high: Array | None) -> tuple[Any, Any, Any, Any]:
+    """A standard Gaussian on an interval (None is no end): the mass, the density at each end, and ∫(u² − 1).
 
-
-def truncated(low: Array | None, high: Array | None) -> tuple[Any, Any, Any, Any]:
-    """A standard Gaussian on an interval (None is no end): the mass, the density at each end, and the variance.
-
-    The mean is the difference of those densities.
+    The mass does not cancel in either tail. The difference of the two densities is ∫u.
     """
+    left, right = (0.0 if u is None else np.exp(u * u / -2) / _ROOT_TWO_PI for u in (low, high))
     if low is None or high is None:
         mass = ndtr(-low) if low is not None else ndtr(high) if high is not None else 1.0
     else:
-        mass = mass_between(low, high)
-    ends = [0.0 if u is None else np.exp(-u * u / 2) / (_ROOT_TWO_PI * mass + 1e-300) for u in (low, high)]
-    square = 1 + (0 if low is None else low * ends[0]) - (0 if high is None else high * ends[1])
-    return mass, ends[0], ends[1], np.maximum(square - (ends[0] - ends[1]) ** 2, 0)
+        flip = low + high < 0
+        mass = ndtr(np.where(flip, high, -low)) - ndtr(np.where(flip, low, -high))
+    return mass, left, right, (0 if low is None else low * left) - (0 if high is None else high * right)
+
+
+def truncated(low: Array | None, high: Array | None) -> tuple[Any, Any, Any, Any]:
+    """The same given that it lies there, with the variance last."""
+    mass, *terms = cut_off(low, high)
+    left, right, bend = (term / (mass + 1e-300) for term in terms)
+    return mass, left, right, np.maximum(1 + bend - (left - right) ** 2, 0)
 
 
 def _piecewise(cuts: Array, formulas: list[FloatFormula], method: Callable, outside: float) -> Callable[[Array], Array]:

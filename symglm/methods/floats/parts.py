@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr
 
-from symglm.methods.floats.laws import mass_between
+from symglm.methods.floats.laws import cut_off
 from symglm.methods.floats.quadrature import EPSILON, Array, FloatPanels
 from symglm.methods.floats.regime import PlacedRun, Regime
 
@@ -82,7 +82,7 @@ class FloatPart:
             return np.where(self.active, self.run.log_weight, -np.inf), np.zeros_like(self.m)
         if self.run.weight.is_constant and self.law.is_gaussian:
             low, high = ((s - self.centre) / math.sqrt(self.law.variance) for s in (self.start, self.stop))
-            mass, rest = mass_between(low, high), ndtr(low) + ndtr(-high)
+            mass, rest = cut_off(low, high)[0], ndtr(low) + ndtr(-high)
             if (high - low)[0] > 0.01:
                 log = np.where(rest < 0.5, np.log1p(-rest), np.log(mass)) + self.run.log_weight
                 return self._with_edges(log, 0.0)

@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.special import ndtr
 
-from symglm.methods.floats.laws import mass_between
+from symglm.methods.floats.laws import cut_off
 from symglm.methods.floats.quadrature import EPSILON, Array, FloatPanels
 from symglm.methods.floats.regime import Regime
 from symglm.methods.floats.runs import FloatRun
@@ -23,23 +23,17 @@ _ROOT_TWO_PI = math.sqrt(2 * math.pi)
 
 def _cut_off(run: FloatRun, mean: Array, deviation: float) -> tuple[Array, Array, Array]:
     """The mass of a Gaussian on the run, and the terms from the ends in its standardised first and second moment."""
-    low, high = ((end - mean) / deviation if math.isfinite(end) else None for end in (run.low, run.high))
-    if low is not None and high is not None:
-        left, right = np.exp(low * low / -2) / _ROOT_TWO_PI, np.exp(high * high / -2) / _ROOT_TWO_PI
-        return mass_between(low, high), left - right, low * left - high * right
-    end, side = (low, 1) if low is not None else (high, -1)
-    assert end is not None
-    height = np.exp(end * end / -2) * (side / _ROOT_TWO_PI)
-    return ndtr(-side * end), height, end * height
+    ends = ((end - mean) / deviation if math.isfinite(end) else None for end in (run.low, run.high))
+    mass, left, right, bend = cut_off(*ends)
+    return mass, left - right, bend
 
 
-def _linear(run: FloatRun, regime: Regime) -> list[float]:
-    if not run.slope:
-        return [0.0, 0.0, 0.0]
-    v, noise, gain = regime.v, regime.noise, run.slope**2
-    if noise == math.inf:
-        return [gain * v / 2, gain * v, gain]
-    return [math.log1p(gain * v / noise) / 2, gain * v * noise / (gain * v + noise), gain / (gain * v + noise)]
+def linear_lines(gain: float, v: float, noise: float) -> list[float]:
+    """The three numbers of a linear channel whose slope has the square `gain`."""
+    variance = gain * v
+    if noise == 0:
+        return [np.log(2 * math.pi * math.e * variance) / 2, 0.0, np.divide(1, v)] if gain else [0.0, 0.0, 0.0]
+    return [math.log1p(variance / noise) / 2, variance / (1 + variance / noise), gain / (variance + noise)]
 
 
 def _terms(run: FloatRun, regime: Regime, m: Array, y: Array) -> tuple[Array, Array, Array, Array]:
@@ -154,7 +148,9 @@ def polygon(regime: Regime) -> Array | None:
     if not (runs := _runs(regime)):
         return None
     q, v, rule, corners = regime.q, regime.v, regime.rule, [run.low for run in runs[1:]]
-    linear = np.transpose([_linear(run, regime) for run in runs])
+    gains = np.array([run.slope for run in runs]) ** 2
+    linear = np.transpose([linear_lines(gain, v, regime.noise) for gain in gains])
+    linear = np.outer([v / 2, v, 1], gains) if regime.noise == math.inf else linear
     is_noisy = 0 < regime.noise < math.inf
     lines = _noisy if is_noisy else _unobserved if regime.noise else _steps
     step = 7.2 / rule.order * math.sqrt(q * v / (q + v))

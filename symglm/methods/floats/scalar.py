@@ -17,7 +17,7 @@ from symglm.methods.floats.means import mean_power
 from symglm.methods.floats.mixtures import mixture
 from symglm.methods.floats.nested import moments, over_m
 from symglm.methods.floats.noiseless import noiseless
-from symglm.methods.floats.polygons import polygon
+from symglm.methods.floats.polygons import linear_lines, polygon
 from symglm.methods.floats.quadrature import EPSILON, Array, Resolution
 from symglm.methods.floats.regime import FloatChannel, Regime
 from symglm.methods.floats.shared import in_clusters
@@ -144,7 +144,7 @@ class Kernel:
 
     def _integrated(self, rule: Resolution, q: float, v: float, noise: float) -> Array:
         if self._line:
-            return np.array([_linear(self._line[1] ** 2, v, noise), np.zeros(3)])
+            return np.array([linear_lines(self._line[1] ** 2, v, noise), np.zeros(3)])
         if noise == math.inf:
             return np.array([[0, self._variance_given_m(rule, q, v), 0], np.zeros(3)])
         channel, lines = self._channel(rule), quickest if noise else _NOISELESS
@@ -192,10 +192,3 @@ def _line(lowered: Lowered) -> tuple[float, float] | None:
     if not formula.is_polynomial(z) or formula.diff(z).has(z):
         return None
     return number(formula.subs(z, 0)), number(formula.diff(z))
-
-
-def _linear(gain: float, v: float, noise: float) -> list[float]:
-    variance = gain * v
-    if noise == 0:
-        return [np.log(2 * math.pi * math.e * variance) / 2, 0.0, np.divide(1, v)] if gain else [0.0, 0.0, 0.0]
-    return [math.log1p(variance / noise) / 2, variance / (1 + variance / noise), gain / (variance + noise)]
