@@ -3,7 +3,28 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
+
+from symglm.methods.certified import arms, orders, patches, regions, strips
+from symglm.proof.integrals.cubature import BOX_PLANNER
+from symglm.proof.plane.arms import ARM_PLANNER
+from symglm.proof.plane.nearby import SPLIT_PLANNER
+from symglm.proof.plane.patches import LATTICE_PLANNER, PATCH_PLANNER
+from symglm.proof.plane.regions import REGION_PLANNER
+from symglm.proof.plane.strips import STRIP_PLANNER
+
 
 @contextmanager
 def advised() -> Iterator[None]:
-    yield
+    with (
+        # Bounds in floats may underflow, and stand for "no bound" by overflowing, whatever the caller has set.
+        np.errstate(all="ignore"),
+        BOX_PLANNER.given_by(orders.plan_box),
+        SPLIT_PLANNER.given_by(regions.variable_to_halve),
+        REGION_PLANNER.given_by(regions),
+        LATTICE_PLANNER.given_by(patches.plan_lattice),
+        PATCH_PLANNER.given_by(patches.plan_patch),
+        ARM_PLANNER.given_by(arms),
+        STRIP_PLANNER.given_by(strips.plan_strip),
+    ):
+        yield

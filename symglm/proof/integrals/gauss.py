@@ -51,24 +51,14 @@ def hermite(order: int) -> Rule:
     return _hermite(order, _cache_bits())
 
 
-def ellipse(half_length: ArrayLike, height: ArrayLike) -> tuple[Floats, Floats]:
-    """(log C, log ρ) such that the n-point rule on an interval errs by at most C·M·ρ^(−2n).
+def log_error(log_size: ArrayLike, half_length: ArrayLike, height: ArrayLike, order: ArrayLike) -> Floats:
+    """Bounds the logarithm of the error of `legendre`; it is NaN or infinite unless the height is positive.
 
-    M bounds the analytic integrand on the ellipse of this height whose foci are the interval's ends.
+    exp(log_size) bounds the analytic integrand on the ellipse of this height whose foci are the interval's ends.
     """
     log_rho = np.arcsinh(np.divide(height, half_length))
-    return np.log(16 / 3 * np.asarray(half_length) / -np.expm1(-2 * log_rho)) + ROUNDING, log_rho
-
-
-def order_for(log_excess: ArrayLike, log_rho: ArrayLike) -> Floats:
-    """The least n that brings exp(log_excess)·ρ^(−2n) down to 1; infinite if there is none."""
-    return np.maximum(1, np.ceil(np.divide(log_excess, np.multiply(2, log_rho))))
-
-
-def usual_order(order: float) -> int:
-    """The next order of a sparse ladder, so that few sets of nodes have to be computed."""
-    step = 1 if order <= 4 else max(2, 2 ** (int(order).bit_length() - 4))
-    return math.ceil(order / step) * step
+    log_constant = np.log(16 / 3 * np.asarray(half_length) / -np.expm1(-2 * log_rho))
+    return log_constant + log_size - 2 * log_rho * order + ROUNDING
 
 
 def log_above(ball: arb) -> float:

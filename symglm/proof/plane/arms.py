@@ -1,46 +1,61 @@
 """A curve as a graph over one axis: power series with proved remainders (docs/guarantees.md, lemma 8)."""
 
 import math
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 from flint import acb, arb, arb_poly, arb_series, ctx
 from numpy.polynomial import polynomial
 
+from symglm.formula.advice import Advice
 from symglm.formula.compiler import POINTS
-from symglm.formula.precision import float_above, float_below, widened, working_precision
-from symglm.proof.integrals.gauss import Floats, log_above
+from symglm.formula.precision import float_above, widened, working_precision
+from symglm.proof.integrals.gauss import Floats
+from symglm.proof.plane.scene import require
 from symglm.proof.plane.sheet import Formula, Sheet
 
-_RADII = (24.0, 16.0, 11.0, 8.0, 5.6, 4.0, 2.8)
-_ROOM = 2.5
 _CAUCHY_ROOM = 1.6
+"""Bounds are taken on a disc this much larger, so that the Taylor coefficients that are not computed decay."""
 _PROBE_TERMS = 48
-_MOST_TERMS = 1000
 _DEEPEST_COVER = 3
+MOST_TERMS = 1000
 _HORNER = 2.0**-38
+"""Bounds the rounding of a polynomial of MOST_TERMS terms, relative to the sum of their sizes."""
+
+
+def coefficients_of(series: arb_series | arb, count: int) -> tuple[arb, ...]:
+    # Past the end of a series, its coefficients would read as exact zeros.
+    require(isinstance(series, arb) or series.prec >= count, "a series is long enough")
+    return (*([series] if isinstance(series, arb) else series.coeffs()), *[arb(0)] * count)[:count]
 
 
 @dataclass(frozen=True)
-class Rough:
+class FloatPolynomial:
     """A polynomial in floats, in offset/scale, within `error` of the true function on the disc |offset| ≤ scale."""
 
     coefficients: Floats
     scale: float
     error: float = 0.0
 
+    @cached_property
+    def _derivatives(self) -> list[Floats]:
+        """Coefficients, up to the third derivative."""
+        found = [self.coefficients]
+        for _ in range(3):
+            found.append(found[-1][1:] * np.arange(1, len(found[-1])))
+        return found
+
     def at(self, offsets: Floats, derivative: int = 0) -> Floats:
-        coefficients = polynomial.polyder(self.coefficients, derivative)
-        return polynomial.polyval(offsets / self.scale, coefficients) / self.scale**derivative
+        return np.polyval(self._derivatives[derivative][::-1], offsets / self.scale) / self.scale**derivative
 
     def size(self, radius: float, derivative: int = 0) -> float:
         """Bounds a derivative of the polynomial on a disc."""
-        coefficients = np.abs(self.coefficients)
-        powers = np.arange(len(coefficients))
-        for lowered in range(derivative):
-            coefficients = coefficients * np.maximum(powers - lowered, 0)
-        terms = coefficients * (radius / self.scale) ** np.maximum(powers - derivative, 0)
-        return float(terms.sum()) / self.scale**derivative * (1 + _HORNER)
+        sizes = np.abs(self._derivatives[derivative])
+        return float(sizes @ (radius / self.scale) ** np.arange(len(sizes))) / self.scale**derivative * (1 + _HORNER)
 
     def slack(self, radius: float) -> float:
         """The error, plus all the rounding in a value or a linear term that `at` computes within the disc."""
@@ -51,21 +66,21 @@ class Rough:
         return self.size(radius, 1) + self.error / (self.scale - radius)
 
     def range(self, radius: float) -> tuple[float, float]:
-        """Encloses the true function on the real segment of this radius."""
+        """Encloses the real part of the true function on a disc."""
         constant = float(self.coefficients[0])
         change = self.size(radius) - abs(constant) + self.slack(radius)
         return constant - change, constant + change
 
-    def __sub__(self, other: "Rough") -> "Rough":
-        difference: Floats = polynomial.polysub(self.coefficients, other.coefficients)
-        return Rough(difference, self.scale, self.error + other.error + _HORNER * float(np.abs(difference).sum()))
+    def __sub__(self, other: "FloatPolynomial") -> "FloatPolynomial":
+        terms: Floats = polynomial.polysub(self.coefficients, other.coefficients)
+        return FloatPolynomial(terms, self.scale, self.error + other.error + _HORNER * float(np.abs(terms).sum()))
 
 
 @dataclass(frozen=True)
 class Expansion:
     """A function of base = centre + radius·w: its first Taylor coefficients, and |f − f(centre)| ≤ bound on |w| ≤ 1."""
 
-    coefficients: list[arb]
+    coefficients: tuple[arb, ...]
     bound: arb
     centre: arb
     radius: arb
@@ -75,26 +90,21 @@ class Expansion:
         start, stretch = (centre - self.centre) / self.radius, scale / self.radius
         reach = (abs(start) + stretch).upper()
         error = self.bound * reach ** len(self.coefficients) / (1 - reach) if reach < 1 else arb.nan()
-        kept = arb_poly(self.coefficients)(arb_poly([start, stretch])).coeffs() or [arb(0)]
+        kept = arb_poly(list(self.coefficients))(arb_poly([start, stretch])).coeffs() or [arb(0)]
         dropped = arb(0)
         while len(kept) > 1 and dropped + abs(kept[-1]) < negligible:
             dropped += kept.pop().abs_upper()
         return kept, (error + dropped).upper()
 
-    def farthest(self, centre: arb) -> float:
-        """The radius around `centre` on which the remainder is still small enough for bounds."""
-        fraction = min(0.85, math.exp(min(0, -14 - log_above(self.bound)) / len(self.coefficients)))
-        return float_below(fraction * self.radius - abs(centre - self.centre))
-
-    def rough(self, centre: arb, scale: float, level: arb) -> Rough:
+    def in_floats(self, centre: arb, scale: float, level: arb) -> FloatPolynomial:
         """The function minus `level`."""
         coefficients, error = self._around(centre, scale, arb(1e-7))
         coefficients[0] -= level
         floats = [float(ball) for ball in coefficients]
         error += sum(abs(ball - value) for ball, value in zip(coefficients, floats, strict=True))
-        return Rough(np.array(floats), scale, float_above(error))
+        return FloatPolynomial(np.array(floats), scale, float_above(error))
 
-    def precise(self, centre: arb, scale: float, negligible: arb, derivative: bool = False) -> arb_poly:
+    def in_balls(self, centre: arb, scale: float, negligible: arb, derivative: bool = False) -> arb_poly:
         """A polynomial in offset/scale that encloses the function on the unit disc, or its slope on 0.9 of it."""
         coefficients, error = self._around(centre, scale, negligible)
         if derivative:
@@ -116,24 +126,18 @@ class Arm:
     one_to_one: tuple[arb, arb]
 
 
-def parameter_at(sheet: Sheet, axis: int, value: arb, low: arb, high: arb, accuracy: arb) -> arb:
-    """An exact θ in [low, high] near which a monotone coordinate takes the value. Nothing is proved of it."""
-    coordinate = sheet.evaluator(sheet.coordinates[axis], POINTS)
-    rising = coordinate(high).mid() > coordinate(low).mid()
-    low, high = low.upper(), high.lower()
-    theta, last_step = ((low + high) / 2).mid(), high - low
-    for _ in range(2 * ctx.prec):
-        miss = (coordinate(theta) - value).mid()
-        if not abs(miss) > accuracy:
-            break
-        low, high = (low, theta) if (miss > 0) == rising else (theta, high)
-        newton = (theta - miss / sheet.slope(axis, theta).mid()).mid()
-        quick = low < newton < high and abs(newton - theta) < last_step / 2
-        following = newton if quick else ((low + high) / 2).mid()
-        if following == theta:
-            break
-        theta, last_step = following, abs(following - theta).mid()
-    return theta
+class ArmPlanner(Protocol):
+    def parameter(self, sheet: Sheet, axis: int, value: arb, side: tuple[arb, arb], accuracy: arb) -> arb:
+        """A θ within the side, near which a monotone coordinate takes the value."""
+
+    def radii(self, probe: tuple[arb, ...], wanted: arb) -> Iterator[arb]:
+        """Radii in θ to try, given the first Taylor coefficients of the base and the radius that it should cover."""
+
+    def terms(self, bend: arb, fraction: arb, bounds: tuple[arb, ...], places: int) -> int:
+        """How many terms to compute, to be used on this fraction of their disc; 0 to try the next radius."""
+
+
+ARM_PLANNER: Advice[ArmPlanner] = Advice("arms")
 
 
 def _variations(sheet: Sheet, formulas: list[Formula], theta: arb, radius: arb) -> list[arb] | None:
@@ -156,14 +160,7 @@ def _variations(sheet: Sheet, formulas: list[Formula], theta: arb, radius: arb) 
     return bounds
 
 
-def _coefficients(series: arb_series | arb, count: int) -> list[arb]:
-    if isinstance(series, arb):
-        return [series] + [arb(0)] * (count - 1)
-    assert series.prec >= count
-    return (series.coeffs() + [arb(0)] * count)[:count]
-
-
-def _one_to_one(coefficients: list[arb], inner: arb, bound: arb) -> tuple[arb, arb]:
+def one_to_one(coefficients: tuple[arb, ...], inner: arb, bound: arb) -> tuple[arb, arb]:
     """For g on |θ − θ₀| ≤ inner: a bound on |g′/g′(θ₀) − 1|, and the radius of a disc that g covers."""
     count, ratio = len(coefficients), arb(1) / _CAUCHY_ROOM
     terms = [abs(coefficient) * inner**power for power, coefficient in enumerate(coefficients)]
@@ -172,23 +169,18 @@ def _one_to_one(coefficients: list[arb], inner: arb, bound: arb) -> tuple[arb, a
     return (slopes / terms[1]).upper(), (terms[1] - sum(terms[2:]) - tail).lower()
 
 
-def arm_near(sheet: Sheet, axis: int, theta: arb, centre: arb, needed: float, bits: int) -> Arm | None:
-    """The arm through θ, accurate to `bits` binary places within `needed` of `centre`; None if there is none."""
-    formulas = [sheet.coordinates[axis], sheet.coordinates[1 - axis], sheet.log_weight]
-    straight = sheet.is_straight(axis)
-    with working_precision(ctx.prec, _PROBE_TERMS):
-        try:
-            probe = _coefficients(sheet.series(formulas[0], arb_series([theta, 1])), 2 if straight else _PROBE_TERMS)
-        except (ValueError, ZeroDivisionError):
-            return None
-    wanted = needed + abs(centre - probe[0])
-    if not abs(probe[1]) > 0:
+def arm_over(sheet: Sheet, side: tuple[arb, arb], axis: int, centre: arb, needed: float, places: int) -> Arm | None:
+    """An arm through a θ of the side, meant to be accurate within `needed` of `centre`; None if none is found."""
+    planner, straight = ARM_PLANNER.adviser, sheet.is_straight(axis)
+    theta = planner.parameter(sheet, axis, centre, side, arb(needed) / 1000).mid()
+    if not side[0] <= theta <= side[1]:
         return None
-    for multiple in _RADII:
-        inner = (multiple * wanted / abs(probe[1])).mid()
-        bend, covered = _one_to_one(probe, inner, arb(0))
-        if not (bend < 0.9 and covered > _ROOM * wanted):
-            continue
+    formulas = [sheet.coordinates[axis], sheet.coordinates[1 - axis], sheet.log_weight]
+    probe: tuple[arb, ...] = arb.nan(), arb.nan()
+    with working_precision(ctx.prec, _PROBE_TERMS), suppress(ValueError, ZeroDivisionError):
+        probe = coefficients_of(sheet.series(formulas[0], arb_series([theta, 1])), 2 if straight else _PROBE_TERMS)
+    wanted = needed + abs(centre - probe[0])
+    for inner in map(arb.mid, planner.radii(probe, wanted)):
         bounds = _variations(sheet, formulas, theta, inner if straight else inner * _CAUCHY_ROOM)
         if bounds is None:
             continue
@@ -196,36 +188,29 @@ def arm_near(sheet: Sheet, axis: int, theta: arb, centre: arb, needed: float, bi
             # Near a critical point the boxes miss a cancellation, which the slope does not have.
             change = _variations(sheet, [sheet.slopes[axis]], theta, inner * _CAUCHY_ROOM)
             bounds[0] = bounds[0].min((abs(probe[1]) + change[0]) * inner * _CAUCHY_ROOM) if change else bounds[0]
-        bend, covered = _one_to_one(probe, inner, arb(0) if straight else bounds[0])
-        if not (bend < 0.95 and covered > _ROOM * wanted):
-            continue
-        bounds = [inner, bounds[1], bounds[2] - (1 - bend).log()]
-        largest = max(0.0, *map(log_above, bounds[1:]))
-        count = math.ceil(min((bits * math.log(2) + largest) / -log_above(1.12 * wanted / covered), 1e9)) + 2
-        if count <= min(_MOST_TERMS, 2 * bits):
-            return _expanded(sheet, formulas, theta, covered, bounds, count, straight)
+        bend, covered = one_to_one(probe, inner, arb(0) if straight else bounds[0])
+        if inner > 0 and bend < 1 and covered > wanted:
+            changes = inner, bounds[1], bounds[2] - (1 - bend).log()
+            if 2 <= (count := planner.terms(bend, wanted / covered, changes, places)) <= MOST_TERMS:
+                with working_precision(ctx.prec + 32, count + 1), suppress(ValueError, ZeroDivisionError):
+                    return _expanded(sheet, formulas, theta, covered, changes, straight)
     return None
 
 
 def _expanded(
-    sheet: Sheet, formulas: list[Formula], theta: arb, covered: arb, bounds: list[arb], count: int, straight: bool
-) -> Arm | None:
-    inner = bounds[0]
-    with working_precision(ctx.prec + 32, count + 1):
-        try:
-            centre, *rest = _coefficients(sheet.series(formulas[0], arb_series([theta, inner])), count + 1)
-            if straight:
-                parameter = arb_series([theta, inner * covered / rest[0]])
-            else:
-                parameter = theta + inner * arb_series([0, *(ball / covered for ball in rest)]).reversion()
-            slope = parameter.derivative()
-            jacobian = (slope * (slope[0].sgn() / covered)).log()
-            log_density = jacobian + sheet.series(formulas[2], parameter) + sheet.factor.log()
-            functions = parameter, sheet.series(formulas[1], parameter), log_density
-        except (ValueError, ZeroDivisionError):
-            return None
-        theta_of, height, density = (
-            Expansion(_coefficients(function, count), bound.upper(), centre, covered)
-            for function, bound in zip(functions, bounds, strict=True)
-        )
+    sheet: Sheet, formulas: list[Formula], theta: arb, covered: arb, bounds: tuple[arb, ...], straight: bool
+) -> Arm:
+    inner, count = bounds[0], ctx.cap - 1
+    centre, *rest = coefficients_of(sheet.series(formulas[0], arb_series([theta, inner])), count + 1)
+    if straight:
+        parameter = arb_series([theta, inner * covered / rest[0]])
+    else:
+        parameter = theta + inner * arb_series([0, *(ball / covered for ball in rest)]).reversion()
+    slope = parameter.derivative()
+    jacobian = (slope * (slope[0].sgn() / covered)).log()
+    log_density = jacobian + sheet.series(formulas[2], parameter) + sheet.factor.log()
+    theta_of, height, density = (
+        Expansion(coefficients_of(function, count), bound.upper(), centre, covered)
+        for function, bound in zip((parameter, sheet.series(formulas[1], parameter), log_density), bounds, strict=True)
+    )
     return Arm(height, density, theta_of, (theta - inner, theta + inner))

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from flint import arb, arb_mat, arb_series, ctx
@@ -10,10 +10,11 @@ from flint import arb, arb_mat, arb_series, ctx
 from symglm.errors import AccuracyError
 from symglm.formula.arrays import Balls, balls
 from symglm.formula.precision import working_precision
-from symglm.proof.integrals.gauss import log_above
-from symglm.proof.plane.cloud import Atoms, Cloud
-from symglm.proof.plane.nearby import Rectangle
-from symglm.proof.plane.scene import ENTROPY, Axis, Goals, Scene, Tally, entropy_slope
+from symglm.proof.integrals.gauss import ROUNDING
+from symglm.proof.plane.arms import coefficients_of
+from symglm.proof.plane.atoms import Atoms
+from symglm.proof.plane.patch_bounds import Cloud
+from symglm.proof.plane.scene import Axis, Tally, require
 from symglm.runtime import checkpoint
 
 STRETCH = 1.125
@@ -22,35 +23,20 @@ STRETCH = 1.125
 _STEPS_PER_BIN = 12
 
 
-@dataclass(frozen=True)
-class _Spreading:
-    """Along one axis: each atom becomes a Gaussian of this `variance`, sampled at the multiples of `step`.
+class Spreading:
+    """Along one axis: each atom becomes a Gaussian, sampled at the multiples of `step`.
 
-    The atoms of one bin share a window, which runs `side` steps beyond the bin at each end.
+    The atoms of one bin share a window, which runs `side` steps beyond the bin at each end. The Gaussian's
+    `deviation` is free only on an absent axis.
     """
 
-    variance: arb
-    stretch: float
-    step: float
-    side: int
-    radius: float
-
-    @staticmethod
-    def along(axis: Axis, radius: float, depth: float) -> "_Spreading":
-        """Aims at a relative error of exp(−depth)."""
-        stretch = STRETCH if axis is Axis.BLURRED else 1.0
-        variance = 1 - arb(stretch) ** -2 if axis is Axis.BLURRED else arb(max(radius, 1e-50)) ** 2
-        step = math.pi * math.sqrt(2 * float(variance) / depth) / stretch
-        return _Spreading(variance, stretch, step, math.ceil(math.sqrt(2 * float(variance) * depth) / step), radius)
-
-    @property
-    def length(self) -> int:
-        return _STEPS_PER_BIN + 2 * self.side + 1
-
-    @property
-    def span(self) -> arb:
-        """Bounds the distance between any two of the atoms, the lattice points and the points of the rectangle."""
-        return 2 * (self.radius + arb(self.step) * (self.length + 1))
+    def __init__(self, atoms: Atoms, axis: int, deviation: float, step: float, side: int) -> None:
+        blurred, (low, high) = axis in atoms.scene.blurred, atoms.rectangle[axis]
+        require((blurred or atoms.scene.axes[axis] is Axis.ABSENT) and step > 0, "a lattice suits its axis")
+        self.stretch, self.variance = (STRETCH, 1 - arb(STRETCH) ** -2) if blurred else (1.0, arb(deviation) ** 2)
+        self.step, self.side, self.length = step, side, _STEPS_PER_BIN + 2 * side + 1
+        # Bounds the distance between any two of the atoms, the lattice points and the points of the rectangle.
+        self.span = 2 * (max(atoms.radii[axis], (high - low) / 2 if blurred else 0) + arb(step) * (self.length + 1))
 
     def error(self) -> arb:
         """Of the mass; for a squared distance from any point it is in units of span²."""
@@ -70,39 +56,32 @@ class _Spreading:
     def geometric(self, place: arb, start: int) -> arb_series:
         """The Gaussian at the points of the window, but for the factors of `common`."""
         offset = (place - arb(self.step) * start) / self.variance
-        return arb_series([(offset * offset * self.variance * -0.5).exp()]) / arb_series(
-            [1, -(offset * self.step).exp()]
-        )
+        first, ratio = (offset * offset * self.variance * -0.5).exp(), (offset * self.step).exp()
+        return arb_series([first]) / arb_series([1, -ratio])
 
     def common(self) -> Balls:
         points = balls([arb(self.step) * index for index in range(self.length)])
         scale = arb(self.step) * self.stretch / (2 * arb.pi() * self.variance).sqrt()
         return np.exp(points * points / (-2 * self.variance)) * scale
 
-    def row(self, series: arb_series) -> list[arb]:
-        assert series.prec >= self.length
-        return (series.coeffs() + [arb(0)] * self.length)[: self.length]
 
-
-def _windows(atoms: Atoms, spreadings: list[_Spreading]) -> dict[tuple[int, ...], arb_mat]:
+def _windows(atoms: Atoms, spreadings: list[Spreading]) -> dict[tuple[int, ...], arb_mat]:
     """The weights by pair of windows. Atoms that share one coordinate are first summed along the other."""
     windows: dict[tuple[int, ...], arb_mat] = {}
-    for number, batch in enumerate(atoms.batches):
-        checkpoint(f"spreading {atoms.count} atoms: {number / len(atoms.batches):.0%}")
-        shared = int(batch.coordinates[1].size < batch.coordinates[0].size)
-        outer, inner = spreadings[shared], spreadings[1 - shared]
-        places = batch.coordinates[shared]
+    for number, block in enumerate(atoms.blocks):
+        checkpoint(f"spreading the atoms: {number / len(atoms.blocks):.0%}")
+        shared = int(block.nodes[1].size < block.nodes[0].size)
+        outer, inner, places = spreadings[shared], spreadings[1 - shared], block.nodes[shared]
         numbers = np.arange(places.size).reshape(places.shape)
         sums: dict[tuple[int, int], arb_series] = defaultdict(arb_series)
-        for index, other, weight in np.broadcast(numbers, batch.coordinates[1 - shared], batch.weights):
+        for index, other, weight in np.broadcast(numbers, block.nodes[1 - shared], block.weights):
             start = inner.start(other)
             sums[index, start] += inner.geometric(other, start) * weight
         starts = [outer.start(place) for place in places.flat]
-        rows = [outer.row(outer.geometric(place, start)) for place, start in zip(places.flat, starts, strict=True)]
-        pairs = defaultdict(list)
+        rows = [coefficients_of(outer.geometric(*pair), outer.length) for pair in zip(places.flat, starts, strict=True)]
+        pairs, order = defaultdict(list), -1 if shared else 1
         for (index, start), series in sums.items():
-            order = -1 if shared else 1
-            pairs[(starts[index], start)[::order]].append((rows[index], inner.row(series))[::order])
+            pairs[(starts[index], start)[::order]].append((rows[index], coefficients_of(series, inner.length))[::order])
         for key, both in pairs.items():
             left, right = (arb_mat(list(side)) for side in zip(*both, strict=True))
             product = left.transpose() * right
@@ -110,55 +89,32 @@ def _windows(atoms: Atoms, spreadings: list[_Spreading]) -> dict[tuple[int, ...]
     return windows
 
 
-def _as_cloud(atoms: Atoms, spreadings: list[_Spreading]) -> Cloud:
-    with working_precision(ctx.prec, max(spreading.length for spreading in spreadings)):
-        windows = _windows(atoms, spreadings)
-    indices = [
-        range(min(key[axis] for key in windows), max(key[axis] for key in windows) + spreading.length)
-        for axis, spreading in enumerate(spreadings)
-    ]
+def lattice_error(atoms: Atoms, spreadings: list[Spreading]) -> arb:
+    sensitivity = atoms.goals.folded(arb(atoms.entropy_slope), *(4 * each.span**2 for each in spreadings))
+    floor = arb(atoms.log_floor + atoms.log_area + ROUNDING).exp()
+    return 2 * atoms.mass * sensitivity * sum(each.error() for each in spreadings) + floor
+
+
+def lattice_cloud(atoms: Atoms, both: list[Spreading]) -> Cloud:
+    """The cloud in a stretched scene, whose three integrals `add_stretched` turns into those of the atoms."""
+    with working_precision(ctx.prec, max(each.length for each in both)):
+        windows = _windows(atoms, both)
+    indices = [range(min(key[k] for key in windows), max(key[k] for key in windows) + both[k].length) for k in (0, 1)]
     weights = np.full([len(side) for side in indices], arb(0), dtype=object)
-    common = np.multiply.outer(*(spreading.common() for spreading in spreadings))
+    common = np.multiply.outer(*(each.common() for each in both))
     for key, window in windows.items():
         row, column = (start - side.start for start, side in zip(key, indices, strict=True))
         weights[row : row + window.nrows(), column : column + window.ncols()] += balls(window.tolist()) * common
-    first, second = ([arb(s.step) * s.stretch * k for k in side] for s, side in zip(spreadings, indices, strict=True))
-    origin = atoms.origin[0] * spreadings[0].stretch, atoms.origin[1] * spreadings[1].stretch
-    return Cloud(origin, (first, second), weights, (spreadings[0].variance, spreadings[1].variance))
+    coordinates = [[arb(both[k].step) * both[k].stretch * index for index in indices[k]] for k in (0, 1)]
+    first, second = ((atoms.rectangle[k][0] * both[k].stretch, atoms.rectangle[k][1] * both[k].stretch) for k in (0, 1))
+    scene = replace(atoms.scene, spread=atoms.scene.spread * STRETCH)
+    cloud = Cloud(scene, (first, second), [atoms.origin[k] * both[k].stretch for k in (0, 1)], coordinates, weights)
+    cloud.added = [each.variance for each in both]
+    return cloud
 
 
-class Lattice:
-    """A stretched scene, rectangle and cloud, whose three integrals `add_to` turns into those of the atoms."""
-
-    def __init__(self, scene: Scene, goals: Goals, rectangle: Rectangle, atoms: Atoms) -> None:
-        halves = [
-            (high - low) / 2 if axis is Axis.BLURRED else 0
-            for axis, (low, high) in zip(scene.axes, rectangle, strict=True)
-        ]
-        radii = [max(pair) for pair in zip(atoms.radii, halves, strict=True)]
-        area = math.prod(max(1.0, 2 * half) for half in halves)
-        log_floor = goals.log_unit - 10 - math.log(area)
-        mass = sum((batch.weights.sum() for batch in atoms.batches), arb(0))
-
-        def spread(depth: float) -> tuple[list[_Spreading], arb]:
-            both = [_Spreading.along(axis, radius, depth) for axis, radius in zip(scene.axes, radii, strict=True)]
-            sensitivity = arb(goals.ratios[ENTROPY]) * entropy_slope(log_floor)
-            sensitivity += sum(4 * ratio * each.span**2 for ratio, each in zip(goals.ratios[1:], both, strict=True))
-            return both, 2 * mass * sensitivity * (both[0].error() + both[1].error())
-
-        depth = max(30.0, -goals.log_unit)
-        self.spreadings, self.error = spread(depth + max(0, log_above(spread(depth)[1]) - goals.log_unit) + 4)
-        self.error += arb(log_floor).exp() * area
-        self.cloud = _as_cloud(atoms, self.spreadings)
-        first, second = (
-            (low * each.stretch, high * each.stretch)
-            for (low, high), each in zip(rectangle, self.spreadings, strict=True)
-        )
-        self.rectangle = first, second
-        self.scene = replace(scene, spread=scene.spread * STRETCH)
-
-    def add_to(self, tally: Tally, stretched: Tally) -> None:
-        gains = 1, *(each.stretch**2 for each in self.spreadings)
-        for index, gain in enumerate(gains):
-            tally.sums[index] += stretched.sums[index] * gain / self.spreadings[1].stretch
-        tally.error += self.error + stretched.error * max(gains)
+def add_stretched(tally: Tally, stretched: Tally, spreadings: list[Spreading]) -> None:
+    gains = 1, *(each.stretch**2 for each in spreadings)
+    for index, gain in enumerate(gains):
+        tally.sums[index] += stretched.sums[index] * gain / spreadings[1].stretch
+    tally.error += stretched.error * max(gains)

@@ -1,187 +1,151 @@
 """Bounds the integrands of a cloud on complex tiles, by its posterior variances (docs/guarantees.md, lemma 6)."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from flint import arb
 
 from symglm.errors import AccuracyError
-from symglm.formula.precision import float_above
+from symglm.formula.arrays import Balls
 from symglm.proof.integrals.gauss import ROUNDING, Floats, log_above
-from symglm.proof.plane.cloud import Cloud
-from symglm.proof.plane.nearby import Rectangle
-from symglm.proof.plane.panels import Direction, Planner
-from symglm.proof.plane.rulers import CountRuler, GaussianRuler, Ruler
-from symglm.proof.plane.scene import Axis, Goals, Scene
+from symglm.proof.plane.panels import MOST_TILES, TileBounds, Tiles
+from symglm.proof.plane.scene import ENTROPY, Axis, Goals, Rectangle, Scene
 
+# The limits within which lemma 9 holds. Those in pairs are for a list of atoms and for a lattice.
 _WIDEST = 4000.0
 _LARGEST_RADIUS = 1e-9
-_MOST_ATOMS = 150_000
-_MOST_TILES = 2_500_000
-_MOST_LATTICE_POINTS = 4_000_000
+_MOST_ATOMS = 150_000, 4_000_000
+_TINY = 1e-145, 1e-98
+
+Tiling = tuple[tuple[int, int], ...]
+"""For each axis, the count of tiles and their margin. It is ignored on an axis that is not blurred."""
+
 _CHUNK = 4000
-_IMPRECISE = "The inputs are not precise enough for this accuracy."
+_ALL = slice(None)
+_ENDS = slice(0, -2, 2), slice(2, None, 2)
 
 
-def _is_precise_rate(rate: arb) -> bool:
-    return bool(rate.is_zero() or (0 < rate < 1e7 and rate.rel_accuracy_bits() >= 45))
+class Cloud:
+    """Atoms near a rectangle, with coordinates measured from `origin`; checked to be within the limits of lemma 9.
+
+    `weights` holds one for each pair of coordinates in turn or, as a matrix, for each combination of the two.
+    `added` is a known part of each posterior variance, which does not count.
+    """
+
+    def __init__(
+        self, scene: Scene, rectangle: Rectangle, origin: list[float], coordinates: list[list[arb]], weights: Balls
+    ) -> None:
+        self.scene, self.rectangle, self.origin, self.added = scene, rectangle, origin, [arb(0), arb(0)]
+        self.coordinates, self.weights, self.is_list = coordinates, weights, weights.ndim == 1
+        if weights.size > _MOST_ATOMS[weights.ndim - 1]:
+            raise AccuracyError("The quadrature needs too many nodes. Ask for fewer digits.")
+        # Smaller factors would make subnormal products, which are slow; `underflow` stands for all that is dropped.
+        self.tiny, self.underflow = _TINY[weights.ndim - 1], 1e7 * _TINY[weights.ndim - 1]
+        self.places = [np.array(balls, float) for balls in coordinates]
+        self.sizes = [max(float(np.abs(places).max()), 1e-100) for places in self.places]
+        self.radii = [max(float(ball.rad()) for ball in balls) for balls in coordinates]
+        self.log_weights = np.vectorize(log_above, otypes=[float])(weights)
+        rates = coordinates[1] if scene.axes[1] is Axis.COUNTED else []
+        pairs = zip(weights.flat, self.log_weights.flat, strict=True)
+        if not (
+            all(self.sizes[axis] <= _WIDEST and self.radii[axis] <= _LARGEST_RADIUS for axis in scene.blurred)
+            and all(weight.is_zero() or (weight.rel_accuracy_bits() >= 30 and log > -1e6) for weight, log in pairs)
+            and all(rate.is_zero() or (0 < rate < 1e7 and rate.rel_accuracy_bits() >= 45) for rate in rates)
+        ):
+            raise AccuracyError("The inputs are not precise enough for this accuracy.")
+        # A rate of zero stands as e^(−10⁶), which no tolerance can tell from it.
+        self.log_rates = np.array([float(rate.log()) if log_above(rate) > -1e6 else -1e6 for rate in rates])
+
+    def _log_kernel(self, axis: int, tiles: Tiles, part: slice) -> Floats:
+        """By point and atom. On a list of atoms, one of the two kernels carries the weights."""
+        atoms, points = self.places[axis][part], tiles.points[:, None]
+        if self.scene.axes[axis] is Axis.BLURRED:
+            logs = -((points - atoms) ** 2) / 2 - math.log(2 * math.pi) / 2
+        elif self.scene.axes[axis] is Axis.COUNTED:
+            factorials = np.array([[float(arb(count + 1).lgamma())] for count in points[1::2, 0]])
+            logs = points[1::2] * self.log_rates[part] - np.exp(self.log_rates[part]) - factorials
+        else:
+            logs = np.zeros((1, len(atoms)))
+        return logs + self.log_weights[part] if self.is_list and axis == (0 not in self.scene.blurred) else logs
+
+    def _scaled(self, logs: Floats, top: Floats | float) -> Floats:
+        values = np.exp(logs - top)
+        values[values < self.tiny] = 0
+        return values
+
+    def moments(self, tiles: Sequence[Tiles]) -> tuple[Floats, Floats]:
+        """A scale by grid point, and in its units the sums of 1, a, a², b and b², for coordinates over their sizes."""
+        is_list, count = self.is_list, len(self.log_weights)
+        parts = [slice(start, start + _CHUNK) for start in range(0, count, _CHUNK)] if is_list else [_ALL]
+        tops = [np.max([self._log_kernel(k, tiles[k], part).max(axis=1) for part in parts], axis=0) for k in (0, 1)]
+        heaviest, sums = 0.0 if is_list else self.log_weights.max(), np.zeros((5, len(tops[0]), len(tops[1])))
+        for part in parts:
+            rows, columns = (self._scaled(self._log_kernel(k, tiles[k], part), tops[k][:, None]) for k in (0, 1))
+            first, second = (self.places[axis][part] / self.sizes[axis] for axis in (0, 1))
+            left = np.array([rows, rows * first, rows * first**2])
+            left = left if is_list else left @ self._scaled(self.log_weights, heaviest)
+            sums[:3] += left @ columns.T
+            sums[3:] += np.array([left[0] * second, left[0] * second**2]) @ columns.T
+        return tops[0][:, None] + tops[1] + heaviest, sums
 
 
 class PatchBounds:
     """On each real tile: an upper bound on ln p, and on the posterior standard deviation along each axis.
 
-    The tiles resolve the posterior wherever the integrand is above exp(−care) times the tolerance.
+    `at_centres` has the posterior moments at the tiles' centres, or zeros where they are lost; no bound uses it.
     """
 
-    def __init__(
-        self, scene: Scene, goals: Goals, rectangle: Rectangle, cloud: Cloud, steps: list[float], care: float
-    ) -> None:
-        self.log_threshold = goals.log_unit - care
-        self.scene, self.goals, self.rectangle, self.origin = scene, goals, rectangle, cloud.origin
-        if cloud.weights.size > (_MOST_ATOMS if cloud.weights.ndim == 1 else _MOST_LATTICE_POINTS):
-            raise AccuracyError("The quadrature needs too many nodes. Ask for fewer digits.")
-        self.coordinates, self.added = cloud.coordinates, [float_above(variance) for variance in cloud.added]
-        # Smaller factors would make subnormal products, which are slow; `underflow` stands for all that is dropped.
-        self.tiny = 1e-145 if cloud.weights.ndim == 1 else 1e-98
-        self.underflow = 1e7 * self.tiny
-        self.atoms = [np.array([float(ball) for ball in balls]) for balls in cloud.coordinates]
-        self.radii = [max(float(ball.rad()) for ball in balls) for balls in cloud.coordinates]
-        self.log_weights = np.vectorize(log_above, otypes=[float])(cloud.weights)
-        blurred = [axis for axis in (0, 1) if scene.axes[axis] is Axis.BLURRED]
-        if any(np.abs(self.atoms[k]).max() > _WIDEST or self.radii[k] > _LARGEST_RADIUS for k in blurred) or any(
-            (weight.rel_accuracy_bits() < 30 or log <= -1e6) and not weight.is_zero()
-            for weight, log in zip(cloud.weights.flat, self.log_weights.flat, strict=True)
-        ):
-            raise AccuracyError(_IMPRECISE)
-        if scene.axes[1] is Axis.COUNTED and not all(map(_is_precise_rate, cloud.coordinates[1])):
-            raise AccuracyError(_IMPRECISE)
-        for _ in range(2):
-            self._measure(steps)
-            matters = self._log_real() > self.log_threshold
-            widest = [np.max(deviation, where=matters, initial=0.5) for deviation in self._seen]
-            finer = [
-                step * 2.0 ** min(0, max(-5, math.floor(math.log2(0.45 / (w * step)))))
-                for step, w in zip(steps, widest, strict=True)
-            ]
-            if all(finer[axis] == steps[axis] for axis in blurred):
-                break
-            steps = finer
-
-    def _tallest(self, axis: int) -> float:
-        return self.scene.unit(axis) * max(4.0, self.scene.reach / 2.5)
-
-    def _ruler(self, axis: int, step: float) -> Ruler:
-        if self.scene.axes[axis] is Axis.ABSENT:
-            return Ruler()
-        if self.scene.axes[axis] is Axis.COUNTED:
-            return CountRuler(self.scene.counts.start, count=len(self.scene.counts))
-        low, high = self.rectangle[axis]
-        count = round((high - low) / step)
-        assert count * step == high - low
-        return GaussianRuler(low - self.origin[axis], step, count, math.ceil(self._tallest(axis) / step))
-
-    def _moments(self) -> tuple[Floats, Floats]:
-        """A scale by grid point, and in its units the sums of 1, a, a², b and b² over the atoms."""
-        places = [ruler.places(balls) for ruler, balls in zip(self.rulers, self.coordinates, strict=True)]
-        return (self._moments_of_pairs if self.log_weights.ndim == 1 else self._moments_on_lattice)(places)
-
-    def _scaled(self, logs: Floats, top: Floats) -> Floats:
-        values = np.exp(logs - top)
-        values[values < self.tiny] = 0
-        return values
-
-    def _moments_on_lattice(self, places: list[Floats]) -> tuple[Floats, Floats]:
-        logs = [ruler.log_kernel(points) for ruler, points in zip(self.rulers, places, strict=True)]
-        tops, heaviest = [kernel.max(axis=1, keepdims=True) for kernel in logs], self.log_weights.max()
-        rows, columns = map(self._scaled, logs, tops)
-        weights = self._scaled(self.log_weights, heaviest)
-        first, second = (atoms / size for atoms, size in zip(self.atoms, self._sizes, strict=True))
-        left = [(rows * first**power) @ weights for power in range(3)]
-        sums = [part @ columns.T for part in left] + [left[0] @ (columns * second**power).T for power in (1, 2)]
-        return tops[0] + tops[1].T + heaviest, np.array(sums)
-
-    def _moments_of_pairs(self, places: list[Floats]) -> tuple[Floats, Floats]:
-        weighted = 0 if self.rulers[0].blurred else 1
-        parts = [slice(k, k + _CHUNK) for k in range(0, len(self.log_weights), _CHUNK)]
-
-        def logs(axis: int, part: slice) -> Floats:
-            return self.rulers[axis].log_kernel(places[axis][part]) + (axis == weighted) * self.log_weights[part]
-
-        tops = [np.max([logs(axis, part).max(axis=1) for part in parts], axis=0) for axis in (0, 1)]
-        sums = np.zeros((5, len(tops[0]), len(tops[1])))
-        for part in parts:
-            rows, columns = (self._scaled(logs(axis, part), tops[axis][:, None]) for axis in (0, 1))
-            first, second = (atoms[part] / size for atoms, size in zip(self.atoms, self._sizes, strict=True))
-            for index, statistic in enumerate((1.0, first, first**2, second, second**2)):
-                sums[index] += (rows * statistic) @ columns.T
-        return tops[0][:, None] + tops[1], sums
-
-    def _measure(self, steps: list[float]) -> None:
-        self.rulers = [self._ruler(axis, step) for axis, step in enumerate(steps)]
-        if math.prod(ruler.count + 2 * ruler.margin for ruler in self.rulers) > _MOST_TILES:
+    def __init__(self, goals: Goals, cloud: Cloud, tiling: Tiling) -> None:
+        self.goals, self.cloud, blurred, counts = goals, cloud, cloud.scene.blurred, cloud.scene.counts
+        self.tiles = tiles = [Tiles(), Tiles(counts.start - 0.5, counts.stop - 0.5, len(counts))]
+        for axis in blurred:
+            (low, high), origin = cloud.rectangle[axis], cloud.origin[axis]
+            tiles[axis] = Tiles(low - origin, high - origin, *tiling[axis])
+        self.extents = [float(np.abs(each.points).max()) for each in tiles]
+        total = math.prod(each.count + 2 * each.margin for each in tiles)
+        if total > MOST_TILES or not all(self.extents[axis] <= _WIDEST for axis in blurred):
             raise AccuracyError("The bounds need too many tiles. Ask for fewer digits.")
-        self._sizes = [max(np.abs(atoms).max(), 1e-100) for atoms in self.atoms]
-        log_scale, sums = self._moments()
-        log_above_p = np.log(sums[0] + self.underflow) + log_scale
-        rows, columns = self.rulers
-        centre = sums[:, rows.centres, columns.centres]
-        known = centre[0] > 1e18 * self.underflow
+        log_scale, sums = cloud.moments(tiles)
+        log_above_p = np.log(sums[0] + cloud.underflow) + log_scale
+        middle = tuple(slice(1, None, 2) if axis in blurred else _ALL for axis in (0, 1))
+        centre = sums[:, *middle]
+        known = centre[0] > 1e18 * cloud.underflow
         mass = np.where(known, centre[0], 1.0)
-        log_centre = np.log(mass) + log_scale[rows.centres, columns.centres]
-        curvature = sum(ruler.half**2 for ruler in self.rulers)
-        corners = [((i, j), (k, m)) for i, k in rows.corners for j, m in columns.corners]
+        log_centre, self.at_centres = np.log(mass) + log_scale[middle], centre / mass * known
+        curvature = sum(tiles[axis].step ** 2 / 4 for axis in blurred)
+        rows, columns = ([_ENDS, _ENDS[::-1]] if axis in blurred else [(_ALL, _ALL)] for axis in (0, 1))
+        corners = [((i, j), (k, m)) for i, k in rows for j, m in columns]
         self.log_p = np.max([log_above_p[corner] for corner, _ in corners], axis=0) + curvature / 2 + ROUNDING
-        self.deviations, self._seen = [], []
-        for axis, size in enumerate(self._sizes):
+        self.deviations = []
+        for axis, size in enumerate(cloud.sizes):
             first, second = sums[1 + 2 * axis], sums[2 + 2 * axis]
             mean = np.clip(centre[1 + 2 * axis] / mass, -1, 1)
             logs = []
             for corner, opposite in corners:
                 square = second[corner] - 2 * mean * first[corner] + (mean * mean + 1e-9) * sums[0][corner]
-                logs.append(np.log(square + 4 * self.underflow) + log_scale[corner] + log_above_p[opposite])
+                logs.append(np.log(square + 4 * cloud.underflow) + log_scale[corner] + log_above_p[opposite])
             log_variance = np.minimum(np.max(logs, axis=0) - 2 * log_centre + curvature + ROUNDING, 0)
             deviation = size * np.exp(np.where(known, log_variance, 0) / 2)
-            self.deviations.append(deviation + 2 * self.radii[axis] + 1e-15 * size)
-            self._seen.append(size * np.sqrt(np.abs(centre[2 + 2 * axis] / mass - mean * mean)) * known)
+            self.deviations.append(deviation + 2 * cloud.radii[axis] + 1e-15 * size)
+        self._variances = goals.folded(0.0, *(deviation**2 for deviation in self.deviations))
+        self._folded = goals.folded(1 + np.abs(self.log_p), *map(float, cloud.added)) + self._variances + 1e-300
+        self.log_real = self.log_p + np.log(self._folded) + self._log_weight(0.0)
 
-    def _log_weight(self, height: float | Floats) -> Floats:
-        ruler = self.rulers[0]
-        if not ruler.blurred:
-            return np.zeros((1, 1))
-        distance = np.abs(self.origin[0] + ruler.points[ruler.centres]) * (1 - 1e-12) - ruler.half
-        return self.scene.log_weight_above(np.maximum(distance, 0)[:, None], height)
+    def _log_weight(self, height: float) -> Floats | float:
+        scene, tiles = self.cloud.scene, self.tiles[0]
+        distance = np.abs(self.cloud.origin[0] + tiles.points[1::2, None]) - tiles.step / 2 - 1e-15 * self.extents[0]
+        return scene.log_weight_above(np.maximum(distance, 0), height) if 0 in scene.blurred else 0.0
 
-    def _log_size(self, logarithm: float | Floats, inverse: float | Floats) -> Floats:
-        """With |ln p| ≤ |ln of the real p| + logarithm, and the squared mean at most `inverse` variances."""
-        entropy, *ratios = self.goals.ratios
-        variances = sum(ratio * deviation**2 for ratio, deviation in zip(ratios, self.deviations, strict=True))
-        added = sum(ratio * variance for ratio, variance in zip(ratios, self.added, strict=True))
-        folded = entropy * (1 + np.abs(self.log_p) + logarithm) + variances * (1 + inverse) + added
-        return self.log_p + np.log(folded + 1e-300) + ROUNDING
+    def _raised(self, axis: int, height: float) -> Floats:
+        slack = 1 - height**2 / 2 * self.deviations[axis] ** 2
+        logarithm = height**2 / 2 + height * (self.extents[axis] + self.cloud.sizes[axis] + 1) + 4 + math.pi / 2
+        folded = np.where(slack > 0.02, self._folded + self._variances / slack, np.inf)
+        size = self.log_p + np.log(folded + self.goals.ratios[ENTROPY] * logarithm)
+        size += height**2 / 2 + self._log_weight(height * (axis == 0))
+        return np.moveaxis(size, axis, 0)[:, self.tiles[1 - axis].inside]
 
-    def _log_real(self) -> Floats:
-        return self._log_size(0.0, 0.0) + self._log_weight(0.0)
-
-    def _direction(self, axis: int) -> Direction | None:
-        ruler, deviation = self.rulers[axis], self.deviations[axis]
-        if not ruler.blurred:
-            return None
-        widest = np.max(deviation, where=self._log_real() > self.log_threshold, initial=1.0)
-        lowest = min(0.25 * self.scene.unit(axis), 0.5 / widest)
-        count = math.ceil(math.log(self._tallest(axis) / lowest) / math.log(1.3)) + 1
-        heights = self._tallest(axis) / 1.3 ** np.arange(min(count, 30))
-        farthest = np.abs(ruler.points).max() + self._sizes[axis] + 1
-        sizes = np.empty((len(heights), *np.moveaxis(deviation, axis, 0).shape))
-        for level, height in enumerate(heights):
-            slack = 1 - (height * deviation) ** 2 / 2
-            free = slack > 0.02
-            logarithm = height**2 / 2 + height * farthest + 4 + math.pi / 2
-            size = self._log_size(logarithm, 1 / np.where(free, slack, 1))
-            size += height**2 / 2 + self._log_weight(height * (axis == 0))
-            sizes[level] = np.moveaxis(np.where(free, size, np.inf), axis, 0)
-        return Direction(sizes[:, :, self.rulers[1 - axis].inside], heights, ruler.step, ruler.margin)
-
-    def planner(self) -> Planner:
-        log_real = self._log_real()[self.rulers[0].inside, self.rulers[1].inside]
-        directions = [self._direction(axis) for axis in (0, 1)]
-        return Planner(log_real, [ruler.step for ruler in self.rulers], directions, self.goals.log_unit)
+    def raised_to(self, proposed: Sequence[Floats]) -> TileBounds:
+        heights = {axis: np.array(proposed[axis], float) for axis in self.cloud.scene.blurred}
+        sizes = {axis: np.array([self._raised(axis, height) for height in heights[axis]]) for axis in heights}
+        return TileBounds(self.tiles, self.log_real[self.tiles[0].inside, self.tiles[1].inside], heights, sizes)

@@ -1,68 +1,47 @@
 """Integrates over a small rectangle, on which the sheets are replaced by one cloud of atoms."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 
 import numpy as np
-from flint import arb
 
 from symglm.errors import AccuracyError
-from symglm.proof.integrals import gauss
-from symglm.proof.plane.cloud import Cloud, atoms_near
-from symglm.proof.plane.lattice import STRETCH, Lattice
-from symglm.proof.plane.nearby import Rectangle, Stretch
-from symglm.proof.plane.panels import panel_ends
-from symglm.proof.plane.patch_bounds import PatchBounds
-from symglm.proof.plane.patch_sums import Panel, Sums
-from symglm.proof.plane.scene import Axis, Goals, Scene, Tally
+from symglm.formula.advice import Advice
+from symglm.formula.arrays import balls
+from symglm.proof.integrals.gauss import Floats
+from symglm.proof.plane.atoms import Atoms
+from symglm.proof.plane.lattice import Spreading, add_stretched, lattice_cloud, lattice_error
+from symglm.proof.plane.nearby import Stretch
+from symglm.proof.plane.panels import Panels
+from symglm.proof.plane.patch_bounds import Cloud, PatchBounds, Tiling
+from symglm.proof.plane.patch_sums import PatchSum
+from symglm.proof.plane.scene import Goals, Rectangle, Scene, Tally
 
-_FEW_ATOMS = 1500
-_DEEPEST_LATTICE = -130.0
-
-
-def integrate_patch(
-    scene: Scene, goals: Goals, rectangle: Rectangle, stretches: Sequence[Stretch], tally: Tally
-) -> None:
-    atoms = atoms_near(scene, goals.shared_by(4), rectangle, stretches, tally)
-    steps = [0.5 * scene.unit(axis) for axis in (0, 1)]
-    is_wide = any(len(stretch.box) > 1 for stretch in stretches)
-    if is_wide and atoms.count > _FEW_ATOMS and goals.log_unit > _DEEPEST_LATTICE and Axis.BLURRED in scene.axes:
-        lattice, stretched = Lattice(scene, goals.shared_by(8), rectangle, atoms), Tally()
-        steps = [step * STRETCH for step in steps]
-        _integrate_cloud(lattice.scene, goals.shared_by(1.5), lattice.rectangle, steps, lattice.cloud, stretched)
-        lattice.add_to(tally, stretched)
-    elif (cloud := atoms.as_cloud()).weights.size:
-        _integrate_cloud(scene, goals, rectangle, steps, cloud, tally)
+LATTICE_PLANNER: Advice[Callable[[Atoms], list[tuple[float, float, int]]]] = Advice("lattices")
+"""For each axis, the choices of a `Spreading`; none, to use the atoms as they are."""
+PatchPlan = tuple[Tiling, list[Floats], Panels]
+"""Tiles, heights for each axis, and panels."""
+PATCH_PLANNER: Advice[Callable[[Cloud, Callable[[Tiling], PatchBounds]], PatchPlan]] = Advice("patches")
 
 
-def _integrate_cloud(
-    scene: Scene, goals: Goals, rectangle: Rectangle, steps: list[float], cloud: Cloud, tally: Tally
-) -> None:
-    lengths = [scene.unit(axis) * scene.reach * 0.6 for axis in (0, 1)]
-    if scene.axes[1] is Axis.COUNTED:
-        lengths[1] = 2 + 2 * math.sqrt(scene.counts.start)
-    for care in (3, 9):
-        bounds = PatchBounds(scene, goals.shared_by(2), rectangle, cloud, steps, care)
-        if (plan := bounds.planner().plan(lengths)) is not None:
-            break
-    else:
-        raise AccuracyError("The density has zeros too close to the real axis.")
-    tally.add_error(plan.log_error)
-    panels: list[list[Panel]] = [[], []]
-    for axis, ruler in enumerate(bounds.rulers):
-        for (low, high), order in zip(panel_ends(plan.edges[axis], ruler.step), plan.orders[axis], strict=True):
-            if scene.axes[axis] is Axis.ABSENT:
-                panels[axis].append(Panel(None, [arb(1)]))
-                continue
-            if scene.axes[axis] is Axis.COUNTED:
-                counts = scene.counts[int(low) : int(high)]
-                panels[axis].append(Panel(counts, [arb(1)] * len(counts)))
-                continue
-            nodes, weights = gauss.legendre(order, arb(ruler.start) + low, arb(ruler.start) + high)
-            if axis == 0:
-                weights = [w * scene.weight(node + cloud.origin[0]) for node, w in zip(nodes, weights, strict=True)]
-            panels[axis].append(Panel(nodes, weights))
-    active = [(int(i), int(j)) for i, j in np.argwhere(plan.active)]
-    if active:
-        sizes = [float(np.abs(atoms).max()) + radius for atoms, radius in zip(bounds.atoms, bounds.radii, strict=True)]
-        Sums(goals, cloud, panels, active, sizes).add_to(tally)
+def integrate_patch(scene: Scene, goals: Goals, rectangle: Rectangle, near: Sequence[Stretch], tally: Tally) -> None:
+    if any(max(map(abs, rectangle[axis])) > 2.0**48 for axis in scene.blurred):
+        # Up to here, the centre of the rectangle and its image on a lattice are exact floats.
+        raise AccuracyError("The output is too large compared with the noise.")
+    atoms = Atoms(scene, goals.shared_by(4), rectangle, near, tally)
+    if plan := LATTICE_PLANNER.adviser(atoms):
+        spreadings, stretched = [Spreading(atoms, axis, *plan[axis]) for axis in (0, 1)], Tally()
+        tally.error += lattice_error(atoms, spreadings)
+        _integrate_cloud(goals.shared_by(1.5), lattice_cloud(atoms, spreadings), stretched)
+        add_stretched(tally, stretched, spreadings)
+    elif rows := [row for b in atoms.blocks for row in np.broadcast(*b.nodes, b.weights) if not row[2].is_zero()]:
+        *coordinates, weights = map(list, zip(*rows, strict=True))
+        _integrate_cloud(goals, Cloud(scene, rectangle, atoms.origin, coordinates, balls(weights)), tally)
+
+
+def _integrate_cloud(goals: Goals, cloud: Cloud, tally: Tally) -> None:
+    on_tiles = cache(partial(PatchBounds, goals.shared_by(2), cloud))
+    tiling, heights, panels = PATCH_PLANNER.adviser(cloud, on_tiles)
+    tally.add_error(on_tiles(tiling).raised_to(heights).log_error(panels))
+    if panels.active.any():
+        PatchSum(goals, cloud, on_tiles(tiling).tiles, panels).add_to(tally)

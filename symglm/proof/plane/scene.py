@@ -12,11 +12,23 @@ from typing import Any
 
 from flint import arb
 
+from symglm.errors import NoProofError
 from symglm.formula.precision import float_above, widened
-from symglm.proof.integrals.gauss import log_above
+from symglm.proof.integrals.gauss import ROUNDING, log_above
 
 ENTROPY, ACROSS_M, ACROSS_Y = range(3)
 """The three integrals: of −p·ln p, and of p times the posterior variance along each axis."""
+
+LOG_DENSITY_LIMIT = 40.0
+
+Range = tuple[float, float]
+Rectangle = tuple[Range, Range]
+LINE: Range = (-math.inf, math.inf)
+
+
+def require(condition: Any, what: str) -> None:
+    if not condition:
+        raise NoProofError(f"The quadrature could not check that {what}.")
 
 
 class Axis(Enum):
@@ -45,6 +57,19 @@ class Goals:
     def shared_by(self, count: float) -> "Goals":
         return Goals(self.ratios, self.log_unit - math.log(count))
 
+    @property
+    def places(self) -> int:
+        """The binary places to which the arms are needed."""
+        return math.ceil(-self.log_unit / math.log(2)) + 16
+
+    def folded(self, *sizes: Any) -> Any:
+        return sum(ratio * size for ratio, size in zip(self.ratios, sizes, strict=True) if ratio)
+
+    def lemma_5(self, log_area: float) -> tuple[float, float]:
+        """(slope, ln s), with |η(a) − η(b)| ≤ slope·|a − b| + s up to the density limit, and s small over the area."""
+        log_floor = self.log_unit - 10 - max(0.0, log_area)
+        return 2 + LOG_DENSITY_LIMIT + abs(log_floor), log_floor
+
 
 @dataclass(frozen=True)
 class Scene:
@@ -59,10 +84,27 @@ class Scene:
     counts: range = range(1)
     halved: bool = False
 
+    @property
+    def blurred(self) -> list[int]:
+        return [axis for axis in (0, 1) if self.axes[axis] is Axis.BLURRED]
+
+    @property
+    def domain(self) -> Rectangle:
+        return (0.0, math.inf) if self.halved else LINE, LINE
+
+    @property
+    def likely(self) -> Rectangle:
+        """In the rest of the domain, m is as unlikely as a Gaussian beyond the reach."""
+        limit = float_above(self.spread * self.reach)
+        return self.rounded_out(0, (0 if self.halved else -limit, limit)) if self.is_weighted(0) else LINE, LINE
+
+    def rounded_out(self, axis: int, side: Range) -> Range:
+        unit = self.unit(axis)
+        return math.floor(side[0] / unit) * unit, math.ceil(side[1] / unit) * unit
+
     def unit(self, axis: int) -> float:
         """A power of two: the shortest length on which the integrands vary along an axis, apart from p."""
-        narrow = axis == 0 and self.axes[0] is not Axis.ABSENT
-        return min(1.0, 2.0 ** math.floor(math.log2(float(self.spread)))) if narrow else 1.0
+        return min(1.0, 2.0 ** math.floor(math.log2(float(self.spread)))) if self.is_weighted(axis) else 1.0
 
     def is_weighted(self, axis: int) -> bool:
         return axis == 0 and self.axes[0] is not Axis.ABSENT
@@ -86,19 +128,11 @@ class Tally:
     farthest: list[float] = field(default_factory=lambda: [0.0, 0.0])
 
     def add_error(self, log_error: float) -> None:
-        self.error += arb(max(log_error, -1e6)).exp() if log_error < math.inf else arb.nan()
+        self.error += arb(max(log_error, -1e6) + ROUNDING).exp() if log_error < math.inf else arb.nan()
 
     def note_distance(self, axis: int, distance: float) -> None:
-        self.farthest[axis] = max(self.farthest[axis], distance)
+        self.farthest[axis] = max(self.farthest[axis], distance) if distance < math.inf else math.inf
 
     def totals(self, goals: Goals) -> list[arb]:
         pairs = zip(self.sums, goals.ratios, strict=True)
         return [widened(total, self.error / ratio) if ratio else arb.nan() for total, ratio in pairs]
-
-
-def entropy_slope(log_floor: float) -> float:
-    """|η(a) − η(b)| ≤ slope·|a − b| + exp(log_floor) for η(p) = −p·ln p and 0 ≤ a, b ≤ exp(LOG_DENSITY_LIMIT)."""
-    return 2 + LOG_DENSITY_LIMIT + abs(log_floor)
-
-
-LOG_DENSITY_LIMIT = 40.0

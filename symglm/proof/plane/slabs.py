@@ -8,12 +8,11 @@ from flint import arb, ctx
 from symglm.errors import NoProofError
 from symglm.formula.compiler import POINTS
 from symglm.formula.intervals import Interval
-from symglm.proof.plane.arms import arm_near, parameter_at
+from symglm.proof.plane.arms import ARM_PLANNER, arm_over
 from symglm.proof.plane.bands import Strip
-from symglm.proof.plane.regions import LINE, range_of_m
 from symglm.proof.plane.scene import Axis, Goals, Scene, Tally
 from symglm.proof.plane.sheet import Sheet
-from symglm.proof.plane.strips import integrate_strip, places_for
+from symglm.proof.plane.strips import integrate_strip
 from symglm.runtime import checkpoint
 
 _MOST_STRIPS = 20_000
@@ -30,7 +29,7 @@ def _ends(sheet: Sheet, axis: int) -> list[Interval]:
 
 
 def _merged(cuts: Sequence[Interval]) -> list[Interval]:
-    """Disjoint cuts, far enough apart for the working precision to resolve the slabs between them."""
+    """Disjoint cuts, far enough apart for the working precision to resolve the strips between them."""
     merged: list[Interval] = []
     for cut in sorted(cuts, key=lambda cut: cut.low):
         if merged and not cut.low - merged[-1].high > abs(cut.low) * arb(2) ** (_NARROW_BITS + 4 - ctx.prec):
@@ -43,7 +42,7 @@ def _merged(cuts: Sequence[Interval]) -> list[Interval]:
 def _check_thin(sheet: Sheet, axis: int, cut: Interval, gap: arb) -> None:
     """Prove that the values of θ whose coordinate falls in the cut span at most 2·gap."""
     (low, high), coordinate = sheet.box[0], sheet.evaluator(sheet.coordinates[axis], POINTS)
-    theta = parameter_at(sheet, axis, cut.low, low, high, arb(0))
+    theta = ARM_PLANNER.adviser.parameter(sheet, axis, cut.low, (low, high), arb(0))
     direction = 1 if coordinate(high) > coordinate(low) else -1 if coordinate(high) < coordinate(low) else 0
     for side in (-1, 1):
         point = theta + side * gap
@@ -56,7 +55,7 @@ def _check_thin(sheet: Sheet, axis: int, cut: Interval, gap: arb) -> None:
 def integrate_sharp(scene: Scene, goals: Goals, sheets: Sequence[Sheet], gap: arb, tally: Tally) -> arb:
     """Add the three integrals; the sharp coordinate is strictly monotone on each sheet.
 
-    Returns a bound on the total length of θ that was left out between the slabs; it is about `gap`.
+    Returns a bound on the total length of θ that was left out between the strips; it is `gap`.
     """
     base = scene.axes.index(Axis.SHARP)
     ends = {sheet: _ends(sheet, base) for sheet in sheets}
@@ -85,7 +84,8 @@ def integrate_sharp(scene: Scene, goals: Goals, sheets: Sequence[Sheet], gap: ar
             return gap
         checkpoint(f"integrating: {done} strips done, {len(pending)} waiting")
         low, high, over = pending.pop()
-        if not _as_strip(Strip(scene, base, (low + high) / 2, (high - low) / 2), share, over, tally):
+        strip = Strip(scene, base, (low + high) / 2, (high - low) / 2, scene.domain[1 - base], scene.likely[1 - base])
+        if not _as_strip(strip, share, over, tally):
             middle = ((low + high) / 2).mid()
             if not low < middle < high:
                 raise NoProofError(_UNRESOLVED)
@@ -98,9 +98,9 @@ def _as_strip(strip: Strip, goals: Goals, sheets: Sequence[Sheet], tally: Tally)
         raise NoProofError(_UNRESOLVED)
     arms = []
     for sheet in sheets:
-        theta = parameter_at(sheet, strip.base, strip.centre, *sheet.box[0], strip.half / 1000)
-        arm = arm_near(sheet, strip.base, theta, strip.centre, strip.needed, places_for(goals))
+        arm = arm_over(sheet, sheet.box[0], strip.base, strip.centre, strip.needed, goals.places)
+        # An arm that meets the sheet over the strip is the sheet over all of it.
         if arm is None or not abs(arm.theta.centre - strip.centre) < strip.half:
             return False
         arms.append(arm)
-    return integrate_strip(strip, goals, arms, LINE, range_of_m(strip.scene) if strip.base == 1 else LINE, tally)
+    return integrate_strip(strip, goals, tuple(arms), tally)

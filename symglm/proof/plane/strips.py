@@ -1,174 +1,145 @@
-"""Integrates over a long strip, with nodes that move along the arms. All of it is ball arithmetic."""
+"""Integrates over a long strip, band by band, with nodes that move along the arms (docs/guarantees.md, "Strips")."""
 
-import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from flint import arb, arb_mat, arb_poly
 
+from symglm.formula.advice import Advice
 from symglm.formula.arrays import Balls, balls
 from symglm.proof.integrals import gauss
 from symglm.proof.plane.arms import Arm
-from symglm.proof.plane.band_bounds import BandPlan, plan_band
+from symglm.proof.plane.band_bounds import BandBounds, BandTerms, bounds_across, log_size_along
 from symglm.proof.plane.bands import Band, Strip, bands_of
-from symglm.proof.plane.inner_rule import InnerRule, inner_rule
-from symglm.proof.plane.nearby import Range
-from symglm.proof.plane.scene import ENTROPY, Goals, Tally
+from symglm.proof.plane.inner_rule import inner_rule
+from symglm.proof.plane.panels import Panels, Tiles
+from symglm.proof.plane.scene import ENTROPY, Goals, Tally, require
 from symglm.runtime import checkpoint
 
 
-def places_for(goals: Goals) -> int:
-    """The binary places to which the arms are needed."""
-    return math.ceil(-goals.log_unit / math.log(2)) + 16
+@dataclass(frozen=True)
+class BandPlan:
+    """`inner` is for `inner_rule`; `tiling` is a count and a margin, across; `along` is an order and a height."""
+
+    inner: tuple[int, float, bool]
+    tiling: tuple[int, int]
+    heights: gauss.Floats
+    panels: Panels
+    along: tuple[int, float]
 
 
-def integrate_strip(strip: Strip, goals: Goals, arms: Sequence[Arm], owned: Range, side: Range, tally: Tally) -> bool:
+StripPlan = tuple[float, list[tuple[int, ...]], list[BandPlan]]
+"""The scale and the groups of `bands_of`, and a plan for each band."""
+STRIP_PLANNER: Advice[Callable[[Strip, Goals, tuple[Arm, ...]], StripPlan | None]] = Advice("strips")
+
+
+def integrate_strip(strip: Strip, goals: Goals, arms: tuple[Arm, ...], tally: Tally) -> bool:
     """False, with the tally untouched, if the strip has to be split first."""
-    bands = bands_of(strip, arms, owned, side)
-    if bands is None:
+    if (proposal := STRIP_PLANNER.adviser(strip, goals, arms)) is None:
         return False
-    if strip.is_sharp and strip.base == 1:
-        # Where the output names its arm, nothing is left unknown.
-        bands = [band for band in bands if len(band.arms) > 1]
-    share = goals.shared_by(3 * max(1, len(bands)))
-    planned = []
-    for band in bands:
-        rule = inner_rule(band, share)
-        plan = None if rule is None else plan_band(band, share, rule)
-        if rule is None or plan is None:
-            return False
-        planned.append((band, rule, plan))
-    for band, rule, plan in planned:
-        for log_error in (rule.log_error, *plan.log_errors):
-            tally.add_error(log_error)
-        for axis, distance in zip((strip.base, 1 - strip.base), plan.farthest, strict=True):
-            tally.note_distance(axis, distance)
-        if plan.order:
-            _BandSum(band, goals, rule, plan).add_to(tally)
+    bands = bands_of(strip, arms, *proposal[:2])
+    require(bands is not None, "the bands share out the arms, and are disjoint")
+    for band, plan in zip(bands or [], proposal[2], strict=True):
+        _integrate_band(band, goals, plan, tally)
     return True
 
 
-@dataclass(frozen=True)
+def _integrate_band(band: Band, goals: Goals, plan: BandPlan, tally: Tally) -> None:
+    strip, rule = band.strip, inner_rule(band, goals, *plan.inner, tally)
+    terms, tiles = BandTerms(band, rule), Tiles() if strip.is_flat else Tiles(*band.across, *plan.tiling)
+    tally.add_error(bounds_across(goals, terms, tiles, plan.heights).log_error(plan.panels))
+    overall = BandBounds(goals, terms, Tiles(*band.across))
+    tally.note_distance(strip.base, max(float(overall.statistics(overall.half)[0].max()), strip.window))
+    other = abs(float(band.level)) if strip.is_flat else max(map(abs, band.across))
+    tally.note_distance(
+        1 - strip.base, other + band.offsets(strip.half_above) + band.slope(strip.needed) * strip.window
+    )
+    by_width = defaultdict(list)
+    for (start, end, order), is_active in zip(plan.panels.spans(1), plan.panels.active[0], strict=True):
+        if is_active:
+            by_width[end - start].append((start, 1 if strip.is_flat else order))
+    if by_width:
+        order, height = plan.along
+        log_size = log_size_along(goals, BandTerms(band, rule, height), tiles, plan.panels)
+        tally.add_error(float(gauss.log_error(log_size, strip.half_above, height, order)))
+        # A higher order than planned only lowers the error bound. On an absent axis, the one node is t = 0.
+        grids = [_Grid(tiles, [s for s, _ in both], width, max(n for _, n in both)) for width, both in by_width.items()]
+        _add_sums(band, goals, rule, order, grids, tally)
+
+
 class _Grid:
     """Panels of one width and order, so that t = middle + shift and each exponential splits in two factors."""
 
-    middles: Balls
-    shifts: Balls
-    points: Balls
-    weights: Balls
-    common: Balls
-
-    @staticmethod
-    def of(middles: list[float], half: float, order: int) -> "_Grid":
-        shifts, weights = map(balls, gauss.legendre(order, arb(-half), arb(half)))
-        centres = balls([arb(middle) for middle in middles])[:, None]
-        common = np.exp(-shifts * centres - shifts * shifts / 2) / (2 * arb.pi()).sqrt()
-        return _Grid(centres, shifts, centres + shifts, np.broadcast_to(weights, common.shape), common)
+    def __init__(self, tiles: Tiles, starts: list[int], width: int, order: int) -> None:
+        half = (tiles.edge(width) - tiles.low) / 2
+        self.shifts, self.weights = map(balls, gauss.legendre(order, -half, half))
+        self.middles = balls([[tiles.edge(start) + half] for start in starts])
+        self.points = self.middles + self.shifts
+        self.common = np.exp(-self.shifts * self.middles - self.shifts * self.shifts / 2)
 
 
-class _BandSum:
-    def __init__(self, band: Band, goals: Goals, rule: InnerRule, plan: BandPlan) -> None:
-        self.band, self.goals, self.plan, self.strip = band, goals, plan, band.strip
-        self.offsets = balls(rule.nodes)
-        self.log_weights = np.log(balls(rule.weights))
-        self.scale = self.strip.needed / 0.9
-        self.negligible = arb(2) ** -places_for(goals)
-        self.heights, self.logs = self._polynomials(derivative=False)
-        self.scores = self.strip.is_sharp and self.strip.base == 0
-        if self.scores:
-            self.height_slopes, self.log_slopes = self._polynomials(derivative=True)
-        by_width = defaultdict(list)
-        for low, high, order in plan.panels:
-            by_width[high - low].append(((low + high) / 2, order))
-        # A higher order than planned only lowers the error bound.
-        self.grids = [
-            _Grid.of([middle for middle, _ in panels], width / 2, max(order for _, order in panels))
-            for width, panels in by_width.items()
-        ]
+class _Moments:
+    """Sums over the terms exp(log − (t − centre)²/2) at every node of a grid, without the grid's common factor."""
 
-    def _polynomials(self, derivative: bool) -> tuple[list[arb_poly], list[arb_poly]]:
-        arguments = self.strip.centre, self.scale, self.negligible, derivative
-        arms = self.band.arms
-        return [arm.height.precise(*arguments) for arm in arms], [arm.log_density.precise(*arguments) for arm in arms]
+    def __init__(self, grid: _Grid, centres: Balls, logs: Balls) -> None:
+        gaps, self.shape = grid.middles - centres, grid.points.shape
+        self.left = np.exp(logs - gaps * gaps * 0.5)
+        # The second half of the nodes mirrors the first, and a reciprocal is cheaper than an exponential.
+        mirrored = len(grid.shifts) // 2
+        half = np.exp(centres[:, None] * grid.shifts[: len(grid.shifts) - mirrored])
+        self.right = arb_mat(np.hstack([half, arb(1) / half[:, :mirrored][:, ::-1]]).tolist())
 
-    def add_to(self, tally: Tally) -> None:
-        strip, band = self.strip, self.band
-        guide = arb_poly([arb(float(value)) for value in band.guide.coefficients])
-        for offset, weight in zip(*gauss.legendre(self.plan.order, -strip.half, strip.half), strict=True):
-            checkpoint()
-            level = band.level + guide(offset / band.guide.scale)
-            if strip.scene.is_weighted(strip.base):
-                weight = weight * strip.scene.weight(strip.centre + offset)
-            for index, total in self._cross_section((offset + self.offsets) / self.scale, level).items():
-                tally.sums[index] += weight * total
+    def of(self, values: Balls | None) -> Balls:
+        left = self.left if values is None else self.left * values
+        return balls((arb_mat(left.tolist()) * self.right).entries()).reshape(self.shape)
 
-    def _cross_section(self, points: Balls, level: arb) -> dict[int, arb]:
-        def values(polynomials: list[arb_poly]) -> Balls:
-            return balls([polynomial(point) for polynomial in polynomials for point in points])
 
-        strip, count = self.strip, len(self.band.arms)
-        centres, logs = values(self.heights) - level, values(self.logs) + np.tile(self.log_weights, count)
-        # A statistic is constant + t·slope, by term.
-        along: tuple[Balls, Balls | None] = np.tile(self.offsets, count), None
-        if self.scores:
-            slopes = None if strip.is_flat else values(self.height_slopes)
-            along = values(self.log_slopes) - (0 if slopes is None else centres * slopes), slopes
-        statistics = {1 + strip.base: along, 2 - strip.base: (centres, None)}
-        statistics = {index: statistic for index, statistic in statistics.items() if self.goals.ratios[index]}
-        totals: dict[int, arb] = defaultdict(arb)
-        grids: Sequence[_Grid | None] = self.grids
-        for grid in grids or [None]:
-            weights = 1 if grid is None else grid.weights
-            if grid is not None and strip.scene.is_weighted(1 - strip.base):
-                ratio = (grid.points + level) / strip.scene.spread
-                weights = weights * np.exp(ratio * ratio * -0.5) * strip.scene.weight(arb(0))
-            for index, integrand in self._integrands(_Moments(grid, centres, logs), statistics).items():
-                totals[index] += (integrand * weights).sum()
-        return totals
+def _add_sums(band: Band, goals: Goals, rule: gauss.Rule, order: int, grids: list[_Grid], tally: Tally) -> None:
+    strip, scene, scale = band.strip, band.strip.scene, band.strip.needed / 0.9
+    polynomials = [
+        [function.in_balls(strip.centre, scale, arb(2) ** -goals.places, derivative) for function in functions]
+        for derivative in ((False, True) if strip.is_sharp and strip.base == 0 else (False,))
+        for functions in ([arm.height for arm in band.arms], [arm.log_density for arm in band.arms])
+    ]
+    guide, offsets = arb_poly(band.guide.coefficients.tolist()), np.tile(balls(rule[0]), len(band.arms))
+    log_weights = np.tile(np.log(balls(rule[1])) - (0 if strip.is_flat else (2 * arb.pi()).log() / 2), len(band.arms))
+    for offset, weight in zip(*gauss.legendre(order, -strip.half, strip.half), strict=True):
+        checkpoint()
+        level, points = band.level + guide(offset / band.guide.scale), (offset + balls(rule[0])) / scale
+        heights, logs, *slopes = (balls([each(x) for each in by_arm for x in points]) for by_arm in polynomials)
+        weight *= scene.weight(strip.centre + offset) if scene.is_weighted(strip.base) else 1
+        for grid in grids:
+            weights = grid.weights
+            if scene.is_weighted(1 - strip.base):
+                ratio = (grid.points + level) / scene.spread
+                weights = weights * np.exp(ratio * ratio * -0.5) * scene.weight(arb(0))
+            for index, values in _integrands(strip, goals, grid, heights - level, logs + log_weights, offsets, slopes):
+                tally.sums[index] += weight * (values * weights).sum()
 
-    def _integrands(self, moments: "_Moments", statistics: dict[int, tuple[Balls, Balls | None]]) -> dict[int, Balls]:
-        mass, t = moments.of(None), moments.points
-        found = {}
-        for index, (constant, slope) in statistics.items():
+
+def _integrands(
+    strip: Strip, goals: Goals, grid: _Grid, heights: Balls, logs: Balls, offsets: Balls, slopes: list[Balls]
+) -> Iterator[tuple[int, Balls]]:
+    """`slopes` are those of the heights and of the logarithms, where the statistic of m is a score."""
+    t, centres = grid.points, heights * 0 if strip.is_flat else heights
+    moments = _Moments(grid, centres, logs)
+    mass = moments.of(None)
+    # A statistic is constant + t·slope, by term.
+    along = (slopes[1] - centres * slopes[0], slopes[0]) if slopes else (offsets, None)
+    for index, (constant, slope) in ((1 + strip.base, along), (2 - strip.base, (heights, None))):
+        if goals.ratios[index]:
             first, second = moments.of(constant), moments.of(constant * constant)
             if slope is not None:
                 first = first + t * moments.of(slope)
                 second = second + t * (2 * moments.of(constant * slope) + t * moments.of(slope * slope))
-            found[index] = moments.common * (second - first * first / mass)
-        if self.goals.ratios[ENTROPY]:
-            density = mass * moments.common
-            found[ENTROPY] = -density * np.log(density)
-            if self.strip.is_sharp and self.strip.base == 1:
-                found[ENTROPY] = -moments.common * moments.of_logarithms(mass) - found[ENTROPY]
-        return found
-
-
-class _Moments:
-    """Sums over the terms at every node of a grid, without the grid's common factor. No grid means no t."""
-
-    def __init__(self, grid: _Grid | None, centres: Balls, logs: Balls) -> None:
-        self.grid, self.centres, self.logs = grid, centres, logs
-        if grid is None:
-            self.left, self.right = np.exp(logs)[None, :], arb_mat([[1]] * len(logs))
-            self.points, self.common = balls([[arb(0)]]), balls([[arb(1)]])
+            yield index, grid.common * (second - first * first / mass)
+    if goals.ratios[ENTROPY]:
+        density = mass * grid.common
+        if strip.is_sharp and strip.base == 1:
+            # The entropy of the arm given the point: each term times its own logarithm is taken off.
+            own = moments.of(logs - centres * centres / 2) + t * (moments.of(centres) - t * mass / 2)
+            yield ENTROPY, density * np.log(density) - grid.common * own
         else:
-            gaps = grid.middles - centres
-            self.left = np.exp(logs - gaps * gaps * 0.5)
-            # The second half of the nodes mirrors the first, and a reciprocal is cheaper than an exponential.
-            mirrored = len(grid.shifts) // 2
-            half = np.exp(centres[:, None] * grid.shifts[: len(grid.shifts) - mirrored])
-            self.right = arb_mat(np.hstack([half, arb(1) / half[:, :mirrored][:, ::-1]]).tolist())
-            self.points, self.common = grid.points, grid.common
-
-    def of(self, values: Balls | None) -> Balls:
-        left = self.left if values is None else self.left * values
-        return balls((arb_mat(left.tolist()) * self.right).entries()).reshape(self.points.shape)
-
-    def of_logarithms(self, mass: Balls) -> Balls:
-        """The sum of each term times its own logarithm."""
-        if self.grid is None:
-            return self.of(self.logs)
-        t, shift = self.points, (2 * arb.pi()).log() / 2
-        return self.of(self.logs - self.centres * self.centres / 2 - shift) + t * (self.of(self.centres) - t * mass / 2)
+            yield ENTROPY, -density * np.log(density)

@@ -33,7 +33,8 @@ def variance_tail(probability: arb, farthest: float, reach: float, fourth_moment
         square = limit * limit * epsilon + (limit + 1) * (-limit * limit / 2).exp()
     else:
         square = (fourth_moment * epsilon).sqrt()
-    return 2 * square + 2 * epsilon * (arb(farthest) * 1.001) ** 2
+    # Where one arm lies alone over a sharp output, no distance is noted, but it counts as kept only within reach.
+    return 2 * square + 2 * epsilon * (arb(max(farthest, reach)) * 1.001) ** 2
 
 
 def affordable_probability(tolerances: Sequence[arb | None], fourth_moments: Sequence[arb | None]) -> arb:

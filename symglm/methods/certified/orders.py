@@ -1,0 +1,64 @@
+"""Chooses the orders of Gauss rules, and where a box is halved."""
+
+import math
+from collections.abc import Callable, Iterable
+from functools import partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from symglm.errors import AccuracyError
+from symglm.proof.integrals import gauss
+from symglm.proof.integrals.cubature import Box, BoxPlan, Cubature, log_volume
+
+_HEIGHTS = (4.0, 2.0, 1.0, 0.5, 0.25)
+
+
+def order_for(log_size: ArrayLike, half: ArrayLike, height: ArrayLike, log_tolerance: float) -> gauss.Floats:
+    """The least order whose error bound is within the tolerance; not finite if there is none."""
+    excess = gauss.log_error(log_size, half, height, 0) - log_tolerance
+    return np.maximum(1, np.ceil(excess / (2 * np.arcsinh(np.divide(height, half)))))
+
+
+def usual_order(order: float) -> int:
+    """The next order of a sparse ladder, so that few sets of nodes have to be computed."""
+    step = 1 if order <= 4 else max(2, 2 ** (int(order).bit_length() - 4))
+    return math.ceil(order / step) * step
+
+
+def lowest_order(
+    log_size: Callable[[float], float], half: float, heights: Iterable[float], log_tolerance: float, gain: int = 0
+) -> tuple[float, float]:
+    """An order, perhaps infinite, and its height. The search goes on while each height saves `gain` nodes."""
+    best = math.inf, math.inf
+    for height in heights:
+        if (needed := float(order_for(log_size(height), half, height, log_tolerance))) < math.inf:
+            if usual_order(needed) > best[0] - gain:
+                break
+            best = usual_order(needed), height
+    return best
+
+
+def plan_box(rule: Cubature, box: Box, log_size: Callable[[int, float], float]) -> BoxPlan:
+    log_whole = gauss.log_above(rule.real_size(box)) + log_volume(box) + gauss.ROUNDING
+    if box and log_whole < rule.log_tolerance:
+        return None
+    log_share, axes = rule.log_tolerance - log_volume(box) + math.log(2), list(range(len(box)))
+    plan = [lowest_order(partial(log_size, axis), 1.0, _HEIGHTS, log_share) for axis in axes]
+    orders, centre = [order for order, _ in plan], tuple(((low + high) / 2,) * 2 for low, high in box)
+    if log_whole > 0:
+        # On a wide box the bound may be far too large, which must not excuse a high order.
+        log_whole = min(log_whole, max(0, gauss.log_above(rule.real_size(centre))))
+    highest = 16 - 0.7 * min(0, rule.log_tolerance - log_whole)
+    if max(orders, default=0) <= highest:
+        if rule.count + math.prod(orders) > rule.most_nodes:
+            raise AccuracyError(f"The quadrature needs over {rule.most_nodes} nodes. Ask for fewer digits.")
+        return [(int(order), height) for order, height in plan]
+    if len(box) == 1:
+        return 0
+    # A high order along one axis may only be the overestimate that the other axes' width causes.
+    lines = [(*centre[:axis], box[axis], *centre[axis + 1 :]) for axis in axes]
+    alone = [lowest_order(partial(rule.log_size, lines[axis], axis), 1.0, _HEIGHTS, log_share)[0] for axis in axes]
+    if max(alone) <= highest and orders.count(max(orders)) == 1:
+        axes.remove(orders.index(max(orders)))
+    return max(axes, key=lambda axis: (alone[axis], log_volume(box[axis : axis + 1])))

@@ -1,0 +1,77 @@
+"""Plans a patch: whether its atoms move to a lattice, and its tiles, heights and panels."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from symglm.errors import AccuracyError
+from symglm.methods.certified.panels import first_length, plan_panels, tallest_height
+from symglm.proof.integrals.gauss import Floats, log_above
+from symglm.proof.plane.atoms import Atoms
+from symglm.proof.plane.lattice import STRETCH, Spreading, lattice_error
+from symglm.proof.plane.patch_bounds import Cloud, PatchBounds, Tiling
+from symglm.proof.plane.patches import PatchPlan
+from symglm.proof.plane.scene import Axis
+
+_FEW_ATOMS = 1500
+_DEEPEST_LATTICE = -131.0
+"""Below this logarithm of a tolerance, the smallest weights of a lattice are lost in floats."""
+_CARES = (3, 9)
+"""The tiles resolve the posterior wherever the integrand is above exp(−care) times the tolerance."""
+
+
+def spreading_for(atoms: Atoms, axis: int, depth: float) -> tuple[float, float, int]:
+    """Aims at a relative error of exp(−depth)."""
+    stretch = STRETCH if axis in atoms.scene.blurred else 1.0
+    deviation = math.sqrt(1 - stretch**-2) if axis in atoms.scene.blurred else max(atoms.radii[axis], 1e-50)
+    step = math.pi * deviation * math.sqrt(2 / depth) / stretch
+    return deviation, step, math.ceil(deviation * math.sqrt(2 * depth) / step)
+
+
+def plan_lattice(atoms: Atoms) -> list[tuple[float, float, int]]:
+    is_wide, log_tolerance = any(block.weights.ndim > 1 for block in atoms.blocks), atoms.goals.shared_by(2).log_unit
+    if not (is_wide and atoms.count > _FEW_ATOMS and atoms.goals.log_unit > _DEEPEST_LATTICE and atoms.scene.blurred):
+        return []
+    depth = max(30.0, -log_tolerance)
+    error = lattice_error(atoms, [Spreading(atoms, axis, *spreading_for(atoms, axis, depth)) for axis in (0, 1)])
+    return [spreading_for(atoms, axis, depth + max(0, log_above(error) - log_tolerance) + 4) for axis in (0, 1)]
+
+
+def _tiling(cloud: Cloud, steps: list[float]) -> Tiling:
+    return tuple(
+        (math.ceil((high - low) / step), math.ceil(tallest_height(cloud.scene, axis) / step))
+        if axis in cloud.scene.blurred
+        else (1, 0)
+        for axis, ((low, high), step) in enumerate(zip(cloud.rectangle, steps, strict=True))
+    )
+
+
+def _finer(bounds: PatchBounds, axis: int, step: float, care: float) -> float:
+    mean, square = bounds.at_centres[1 + 2 * axis : 3 + 2 * axis]
+    deviation = bounds.cloud.sizes[axis] * np.sqrt(np.abs(square - mean * mean))
+    widest = np.max(deviation, where=bounds.log_real > bounds.goals.log_unit - care, initial=0.5)
+    return step * 2.0 ** min(0, max(-5, math.floor(math.log2(0.45 / (widest * step)))))
+
+
+def _heights(bounds: PatchBounds, axis: int, care: float) -> Floats:
+    scene = bounds.cloud.scene
+    widest = np.max(bounds.deviations[axis], where=bounds.log_real > bounds.goals.log_unit - care, initial=1.0)
+    lowest, tallest = min(0.25 * scene.unit(axis), 0.5 / widest), tallest_height(scene, axis)
+    return tallest / 1.3 ** np.arange(min(math.ceil(math.log(tallest / lowest, 1.3)) + 1, 30))
+
+
+def plan_patch(cloud: Cloud, on_tiles: Callable[[Tiling], PatchBounds]) -> PatchPlan:
+    scene = cloud.scene
+    lengths = [first_length(scene, axis) for axis in (0, 1)]
+    if scene.axes[1] is Axis.COUNTED:
+        lengths[1] = 2 + 2 * math.sqrt(scene.counts.start)
+    for care in _CARES:
+        steps = [0.5 * scene.unit(axis) * (1 if cloud.is_list else STRETCH) for axis in (0, 1)]
+        coarse = on_tiles(_tiling(cloud, steps))
+        tiling = _tiling(cloud, [_finer(coarse, axis, step, care) for axis, step in enumerate(steps)])
+        bounds = on_tiles(tiling)
+        heights = [_heights(bounds, axis, care) for axis in (0, 1)]
+        if (panels := plan_panels(bounds.raised_to(heights), lengths, bounds.goals.log_unit)) is not None:
+            return tiling, heights, panels
+    raise AccuracyError("The density has zeros too close to the real axis.")
