@@ -12,7 +12,7 @@ from symglm.proof.solve.chain import INFINITY, State, inputs
 from symglm.runtime import checkpoint
 from symglm.solving.float_chain import Vector
 from symglm.solving.guided import GuidedChain
-from symglm.solving.landscape import Branch
+from symglm.solving.landscape import SolutionBranch
 
 
 @dataclass(frozen=True)
@@ -129,7 +129,7 @@ def estimated_cost(chain: GuidedChain, balls: State, tolerance: arb) -> arb:
     return widened(chain.cost(informations, state), 2 * sum(products, arb(0)))
 
 
-def estimate(chain: GuidedChain, branch: Branch, digits: int, tolerance: arb | None) -> Located:
+def estimate(chain: GuidedChain, branch: SolutionBranch, digits: int, tolerance: arb | None) -> Located:
     """`tolerance` is that of the cost, which is left out if it is None."""
     state = refined_state(chain, chain.state_near(branch.state), digits) if chain.links else []
     if math.isinf(branch.cost):

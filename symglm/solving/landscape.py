@@ -17,7 +17,7 @@ from symglm.solving.spectral_floats import floats_of
 
 
 @dataclass(frozen=True)
-class Branch:
+class SolutionBranch:
     """A fixed point. A link that is recovered perfectly has error 0 and r = ∞."""
 
     layer_mmse: tuple[float, ...]
@@ -37,10 +37,10 @@ class Branch:
 class Branches:
     """The fixed points of a chain, least informed first, and the three that matter."""
 
-    branches: tuple[Branch, ...]
-    best: Branch
-    uninformed: Branch
-    informed: Branch
+    branches: tuple[SolutionBranch, ...]
+    best: SolutionBranch
+    uninformed: SolutionBranch
+    informed: SolutionBranch
 
 
 @dataclass(frozen=True)
@@ -82,28 +82,30 @@ def is_unbounded(chain: FloatChain) -> bool:
     return is_exact and _exact_output(chain) == -math.inf
 
 
-def as_branch(chain: FloatChain, point: Found) -> Branch:
+def as_branch(chain: FloatChain, point: Found) -> SolutionBranch:
     state, v, r = (tuple(map(float, part)) for part in chain.limit_of(point.state))
     unbounded = state[chain.links - 1] == 0 and _exact_output(chain) == -math.inf
     cost = -math.inf if unbounded else chain.cost(point.state)
-    return Branch(v, r, cost, _free_entropy(chain, cost), point.stable, tuple(chain.coordinates(point.state)), state)
+    return SolutionBranch(
+        v, r, cost, _free_entropy(chain, cost), point.stable, tuple(chain.coordinates(point.state)), state
+    )
 
 
-def _repelling_recovery(chain: FloatChain) -> list[Branch]:
+def _repelling_recovery(chain: FloatChain) -> list[SolutionBranch]:
     """Perfect recovery, if it solves the equations although state evolution leaves it."""
     stages = range(chain.links, 0, -1)
     if any(chain.observe(k, 0.0, math.inf if k < chain.links else None).fisher < math.inf for k in stages):
         return []
     corner = tuple(chain.coordinates(chain.with_ratios_of(chain.floor)))
     v, r = (0.0,) * chain.links, (math.inf,) * chain.links
-    return [Branch(v, r, math.inf, -math.inf, False, corner, v + r)]
+    return [SolutionBranch(v, r, math.inf, -math.inf, False, corner, v + r)]
 
 
 def find_branches(chain: FloatChain, guess: Sequence[float] | None = None, between: bool = True) -> Branches:
     """`guess` holds the coordinates of a state near what the caller knows to be the only fixed point."""
     if not chain.links:
         cost = chain.widths[0] * _exact_output(chain)
-        only = Branch((), (), cost, _free_entropy(chain, cost), True, (), ())
+        only = SolutionBranch((), (), cost, _free_entropy(chain, cost), True, (), ())
         return Branches((only,), only, only, only)
     if guess is None:
         found = census(chain, between)

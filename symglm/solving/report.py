@@ -14,7 +14,7 @@ from symglm.proof.value import Value, estimated
 from symglm.solving.chain import Chain
 from symglm.solving.estimates import Located, estimate
 from symglm.solving.guided import GuidedChain
-from symglm.solving.landscape import Branch
+from symglm.solving.landscape import SolutionBranch
 from symglm.solving.mutual import information
 from symglm.solving.results import FixedPoint, Solution
 from symglm.solving.solver import Finding, Solvers
@@ -37,7 +37,7 @@ class _Report:
     def value(self, ball: arb, doubt: str | None = None) -> Value:
         return estimated(ball, self._digits, reason=doubt)
 
-    def _errors_at(self, chain: GuidedChain, branch: Branch, point: Located) -> State:
+    def _errors_at(self, chain: GuidedChain, branch: SolutionBranch, point: Located) -> State:
         return chain.layer_errors(point.state, branch.r, self._goal if chain is self._chain else _ROUGH_DIGITS)
 
     def errors(self, finding: Finding) -> tuple[Value, ...]:
@@ -67,7 +67,7 @@ class _Report:
         found |= {"log_partition": log_partition(balls, self.cost)} if balls.noise > 0 else {}
         return {name: self.value(ball, best.doubt) for name, ball in found.items()}
 
-    def fixed_point(self, branch: Branch, free_entropy: Value) -> FixedPoint:
+    def fixed_point(self, branch: SolutionBranch, free_entropy: Value) -> FixedPoint:
         """`free_entropy` is that of the best one."""
         chain, best, is_best = self._chain, self.best, branch in self.best.branches
         finding = best if is_best else self.uninformed

@@ -17,7 +17,7 @@ from symglm.proof.solve.fronts import Front, StateBox
 from symglm.proof.solve.optimum import Enclosure, Optimum
 from symglm.proof.solve.responses import Probe
 from symglm.solving.guided import GuidedChain
-from symglm.solving.landscape import Branch
+from symglm.solving.landscape import SolutionBranch
 from symglm.solving.linearisation import Linearisation
 from symglm.solving.moves import Goal, advance, contract, gap, off_edge, sufficient_signal, width
 
@@ -33,7 +33,7 @@ def cut_between(most: arb, least: arb, rho: arb) -> arb:
 class Search(ABC):
     """One loop serves all weights; a subclass steers it. `branches` only guide: it is complete whatever they are."""
 
-    def __init__(self, chain: GuidedChain, branches: Sequence[Branch]) -> None:
+    def __init__(self, chain: GuidedChain, branches: Sequence[SolutionBranch]) -> None:
         self.chain, self.branches = chain, [branch for branch in branches if branch.stable]
         self._whole = StateBox(Front(chain.balls, LOWER), Front(chain.balls, UPPER))
 
@@ -57,14 +57,14 @@ class Search(ABC):
         """None if the floor of this box is not worth computing. Otherwise there is a ceiling to compare it with."""
 
     @abstractmethod
-    def best(self, digits: int, tolerance: arb) -> list[Branch]:
+    def best(self, digits: int, tolerance: arb) -> list[SolutionBranch]:
         """Narrows the boxes and encloses the least cost. Returns the branch that each box holds."""
 
     @abstractmethod
-    def uninformed(self, branch: Branch, digits: int) -> StateBox:
+    def uninformed(self, branch: SolutionBranch, digits: int) -> StateBox:
         """A narrow box around the fixed point of `mmse_amp`."""
 
-    def enclosure(self, branch: Branch, digits: int) -> Enclosure | None:
+    def enclosure(self, branch: SolutionBranch, digits: int) -> Enclosure | None:
         """A box that holds this fixed point, if the search starts from one."""
         return None
 
@@ -94,7 +94,10 @@ class GaussianSearch(Search):
     """Fronts slide, and any r gives a ceiling. A box that `is_settled` is kept as it is."""
 
     def __init__(
-        self, chain: GuidedChain, branches: Sequence[Branch], is_settled: Callable[[StateBox], bool] | None = None
+        self,
+        chain: GuidedChain,
+        branches: Sequence[SolutionBranch],
+        is_settled: Callable[[StateBox], bool] | None = None,
     ) -> None:
         """With `is_settled`, the caller supplies the ceiling."""
         super().__init__(chain, branches)
@@ -144,7 +147,7 @@ class GaussianSearch(Search):
                     self._drop(box, self._floor_tolerance(box))
                 self._reached, goal.steps_left = aim, self._goal.steps_left
 
-    def best(self, digits: int, tolerance: arb) -> list[Branch]:
+    def best(self, digits: int, tolerance: arb) -> list[SolutionBranch]:
         goal, optimum = Goal.of(digits), self.optimum
         self.narrow(goal, tolerance)
         if not (len(optimum.boxes) == 1 and optimum.enclose_cost_in_boxes(tolerance)):
@@ -154,14 +157,14 @@ class GaussianSearch(Search):
             optimum.enclose_cost_by_floors(tolerance / 4, self._cheaper(tolerance / 4))
         return [self._held_by(box, goal) for box in optimum.boxes]
 
-    def _held_by(self, box: StateBox, goal: Goal) -> Branch:
+    def _held_by(self, box: StateBox, goal: Goal) -> SolutionBranch:
         near = replace(goal, width=1.0, negligible=1e-9)
         distances = [gap(box.chain, self.chain.state_near(b.state), box.lower.corner, near) for b in self.branches]
         failure = f"a fixed point with an MMSE near {float(box.lower.corner[0]):.3g} was not found, and may be better"
         require(min(distances) <= max(1e-3, 3 * goal.width), failure)
         return self.branches[int(np.argmin(distances))]
 
-    def uninformed(self, branch: Branch, digits: int) -> StateBox:
+    def uninformed(self, branch: SolutionBranch, digits: int) -> StateBox:
         chain, goal, lower, upper = self.chain, Goal.of(digits), copy(self._whole.lower), copy(self._whole.upper)
         start = chain.state_near(branch.state)
         if gap(chain.balls, start, upper.corner, goal) > 1e-2:

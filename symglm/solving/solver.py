@@ -14,7 +14,7 @@ from symglm.proof.solve.quantities import PointValues
 from symglm.solving.chain import Chain
 from symglm.solving.estimates import Located, estimate
 from symglm.solving.guided import GuidedChain
-from symglm.solving.landscape import Branch, Branches, find_branches, is_unbounded
+from symglm.solving.landscape import Branches, SolutionBranch, find_branches, is_unbounded
 from symglm.solving.mutual import LeastCost
 from symglm.solving.search import GaussianSearch, Search
 from symglm.solving.spectral_guided import SpectralGuidedChain, guided
@@ -39,13 +39,13 @@ class Finding:
     """Fixed points, either `proved` to be such or `estimates`. `doubt` says why they may not be the ones sought."""
 
     doubt: str | None
-    proved: dict[Branch, PointValues] = field(default_factory=dict)
-    estimates: dict[Branch, Located] = field(default_factory=dict)
+    proved: dict[SolutionBranch, PointValues] = field(default_factory=dict)
+    estimates: dict[SolutionBranch, Located] = field(default_factory=dict)
     optimum: Optimum | None = None
     enclosure: Enclosure | None = None
 
     @property
-    def branches(self) -> list[Branch]:
+    def branches(self) -> list[SolutionBranch]:
         return [*self.proved, *self.estimates]
 
 
@@ -54,7 +54,7 @@ class Solver:
 
     def __init__(self, chain: GuidedChain, found: Branches, digits: int) -> None:
         self.chain, self.found, self._digits = chain, found, digits
-        self._estimates: dict[tuple[Branch, int], Located] = {}
+        self._estimates: dict[tuple[SolutionBranch, int], Located] = {}
         self._doubts: dict[str, str] = {}
         self._search: Search | None = None
         self._failures: tuple[type[Exception], ...] = (UndecidedError,)
@@ -67,12 +67,12 @@ class Solver:
             if is_unbounded(chain.floats):
                 self._doubts = dict.fromkeys(["best"] + ["uninformed"] * chain.balls.is_gaussian, _NOISELESS)
 
-    def _estimate(self, branch: Branch, goal: int, tolerance: arb | None) -> Located:
+    def _estimate(self, branch: SolutionBranch, goal: int, tolerance: arb | None) -> Located:
         if (branch, goal) not in self._estimates:
             self._estimates[branch, goal] = estimate(self.chain, branch, goal, tolerance)
         return self._estimates[branch, goal]
 
-    def _enclosure(self, part: str, branch: Branch, goal: int) -> Enclosure | None:
+    def _enclosure(self, part: str, branch: SolutionBranch, goal: int) -> Enclosure | None:
         try:
             return self._search.enclosure(branch, goal) if self._search else None
         except self._failures as error:

@@ -14,7 +14,7 @@ from symglm.proof.solve.optimum import Enclosure
 from symglm.proof.solve.responses import Probe, image
 from symglm.runtime import checkpoint
 from symglm.solving.estimates import refined_state
-from symglm.solving.landscape import Branch
+from symglm.solving.landscape import SolutionBranch
 from symglm.solving.moves import Goal
 from symglm.solving.search import Search, cut_between
 from symglm.solving.spectral_guided import SpectralGuidedChain
@@ -28,9 +28,9 @@ class SpectralSearch(Search):
 
     chain: SpectralGuidedChain
 
-    def __init__(self, chain: SpectralGuidedChain, branches: Sequence[Branch], best: Branch) -> None:
+    def __init__(self, chain: SpectralGuidedChain, branches: Sequence[SolutionBranch], best: SolutionBranch) -> None:
         super().__init__(chain, branches)
-        self._best, self._walls = best, dict[tuple[Branch, int], list[Probe]]()
+        self._best, self._walls = best, dict[tuple[SolutionBranch, int], list[Probe]]()
         self._aim: list[State] = []
         self._sweeps, self._evaluations, self._has_changed = 0, 0, False
 
@@ -67,7 +67,7 @@ class SpectralSearch(Search):
             state = [x if probe.margins[k] > 0 or same(x, edge[k]) else beyond[k] for k, x in enumerate(state)]
         raise UndecidedError("the fixed point is too near to losing its stability")
 
-    def _walls_around(self, branch: Branch, digits: int) -> list[Probe]:
+    def _walls_around(self, branch: SolutionBranch, digits: int) -> list[Probe]:
         Goal.of(digits)
         require(math.isfinite(branch.cost) and all(map(math.isfinite, branch.r)), "a layer is recovered exactly")
         chain, floats, links = self.chain, self.chain.floats, self.chain.links
@@ -85,12 +85,12 @@ class SpectralSearch(Search):
                 return [self._wall(side, centre, moves, margin) for side in (LOWER, UPPER)]
         raise UndecidedError("the fixed point is marginal")
 
-    def enclosure(self, branch: Branch, digits: int) -> Enclosure:
+    def enclosure(self, branch: SolutionBranch, digits: int) -> Enclosure:
         if (branch, digits) not in self._walls:
             self._walls[branch, digits] = self._walls_around(branch, digits)
         return Enclosure(*self._walls[branch, digits])
 
-    def _aim_at(self, branch: Branch, digits: int) -> Enclosure:
+    def _aim_at(self, branch: SolutionBranch, digits: int) -> Enclosure:
         enclosure = self.enclosure(branch, digits)
         self._aim = [wall.state for wall in self._walls[branch, digits]]
         self._sweeps, self._evaluations = _SWEEPS, self._evaluated() + _EVALUATIONS
@@ -153,13 +153,13 @@ class SpectralSearch(Search):
             self.optimum.lower_ceiling(self._known, arb(max(*self._gaps(*self._aim), 1e-11)))
         return arb(min(self._width(box), 0.1) / 1000)
 
-    def best(self, digits: int, tolerance: arb) -> list[Branch]:
+    def best(self, digits: int, tolerance: arb) -> list[SolutionBranch]:
         self._known = self._aim_at(self._best, digits)
         self._reduce()
         self.optimum.enclose_cost_in_boxes(tolerance)
         return [self._best] * len(self.optimum.boxes)
 
-    def uninformed(self, branch: Branch, digits: int) -> StateBox:
+    def uninformed(self, branch: SolutionBranch, digits: int) -> StateBox:
         upper = self._aim_at(branch, digits).box.upper
         require(all(r > 0 for r in self._aim[1][self.chain.links :]), "no barrier above the fixed point was found")
         box = StateBox(copy(self._whole.lower), upper)

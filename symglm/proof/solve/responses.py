@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import InitVar, dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 from flint import arb
@@ -84,12 +84,16 @@ def axes(chain: BallChain, stage: int) -> list[int]:
     return [0] * (stage > 0) + [1] * (stage < chain.links)
 
 
+def _spreads_over(chain: BallChain, stage: int, places: Sequence[State]) -> State:
+    least = [min(entry.lower() for entry in entries) for entries in zip(*places, strict=True)]
+    return spreads(chain, stage, 1 / least[0], least[1], 6)
+
+
 def remainders(anchor: Response, place: State, others: Sequence[State]) -> State:
     """Lemma 3 of docs/weights.md: the error of Z and M along a tangent whose quotients were taken at `others`."""
-    region, present = anchor.place, axes(anchor.chain, anchor.stage)
-    for other in (place, *others):
-        region = [part.union(end) for part, end in zip(region, other, strict=True)]
-    bounds = spreads(anchor.chain, anchor.stage, 1 / region[0].lower(), region[1].lower(), 6)
+    places, present = (anchor.place, place, *others), axes(anchor.chain, anchor.stage)
+    bounds = _spreads_over(anchor.chain, anchor.stage, places)
+    region = [reduce(arb.union, entries) for entries in zip(*places, strict=True)]
     across = sum(bounds[axis] * 2 * region[axis].rad() for axis in present)
     along = sum(bounds[axis] * abs(place[axis] - anchor.place[axis]) for axis in present)
     return [6 * bound * across * along for bound in bounds]
@@ -109,8 +113,7 @@ class Tangent:
         require(all(part.chain is chain and part.stage == stage for part in parts), "a tangent is of another stage")
         for axis, step in zip(axes(chain, stage), self.steps, strict=True):
             # The other coordinate may have slipped, which moves each error by at most two spreads times as much.
-            least = [one.min(other).lower() for one, other in zip(base.place, step.place, strict=True)]
-            bounds = spreads(chain, stage, 1 / least[0], least[1], 6)
+            bounds = _spreads_over(chain, stage, (base.place, step.place))
             slip = bounds[1 - axis] * abs(step.place[1 - axis] - base.place[1 - axis])
             share = (target.place[axis] - self.anchor.place[axis]) / (step.place[axis] - base.place[axis])
             for row, bound in enumerate(bounds):
