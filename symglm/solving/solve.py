@@ -60,7 +60,7 @@ def _with_reason(solution: Solution, reason: str) -> Solution:
 
 
 def solve_near(model: Model, guess: Sequence[float] | None, digits: int, method: str) -> tuple[Solution, Landscape]:
-    """With a `guess`, in the coordinates of a SolutionBranch, floats look for no other fixed point than the one near it."""
+    """With a `guess`, in the coordinates of a branch, floats look for no other fixed point than the one near it."""
     with working_precision(2 * bits_for(digits)), advised():
         chain = Chain.of(model)
         found = chain_landscape(floats_of(chain), guess)
