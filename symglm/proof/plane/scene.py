@@ -84,6 +84,9 @@ class Scene:
     counts: range = range(1)
     halved: bool = False
 
+    def __post_init__(self) -> None:
+        require(1e-300 < self.spread < 1e300, "q/(ρ − q) is within the range of floats")
+
     @property
     def blurred(self) -> list[int]:
         return [axis for axis in (0, 1) if self.axes[axis] is Axis.BLURRED]

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from flint import arb
 
+import symglm as sg
 from symglm.errors import AccuracyError
 from symglm.formula.precision import working_precision
 from symglm.methods.certified import advised, arms, orders, patches, regions, strips
@@ -203,3 +204,9 @@ def test_an_arm_is_not_taken_from_another_part_of_the_curve(sine, lie):
     assert arm_of(sine, (-1, 1), 0.0, 0.1) is not None
     lie(arms, "parameter", lambda *_: arb(np.pi))
     assert arm_of(sine, (-1, 1), 0.0, 0.1) is None
+
+
+@pytest.mark.parametrize("q", ["1e-700", "1 - 1e-700"])
+def test_a_spread_beyond_the_range_of_floats_is_refused(q):
+    with pytest.raises(AccuracyError, match="range of floats"):
+        sg.psi_hidden("relu", q, 1, 1, digits=3)
