@@ -25,6 +25,8 @@ Vector = NDArray[Any]
 _SOFT = 1e-3
 # Errors stop at this share of ρ, which makes perfect recovery an ordinary fixed point.
 FLOOR = 1e-24
+# A tiny noise lowers the floor, but only so far that the powers of an error stay within the range of floats.
+LOWEST_FLOOR = 1e-100
 _SMALLEST_RHO, _LARGEST_RHO = 1e-150, 1e150
 
 
@@ -89,8 +91,9 @@ class FloatChain:
             float(part) for each in map(lower, chain.sources[1:]) for part in (each.noise_before, each.noise_after)
         )
         if (least := min(filter(None, (self.noise, *inner)), default=0)) and self.moments[-1]:
-            floor = max(min(floor, 1e-10 * least / self.moments[-1]), 1e-100)
+            floor = max(min(floor, 1e-10 * least / self.moments[-1]), LOWEST_FLOOR)
         self.floor = floor * self.rho
+        self.hides_noise = floor == LOWEST_FLOOR or (chain.noise != 0 and not self.noise)
 
     @cached_property
     def _unit(self) -> Vector:

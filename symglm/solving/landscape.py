@@ -8,6 +8,7 @@ import numpy as np
 from flint import arb
 
 from symglm.analysis.lowering import lower
+from symglm.errors import ConvergenceError
 from symglm.inputs.network import Model
 from symglm.solving.census import Census, Found, census, settle
 from symglm.solving.chain import Chain, is_discrete
@@ -118,6 +119,9 @@ def find_branches(chain: FloatChain, guess: Sequence[float] | None = None, betwe
         candidates,
         key=lambda point: (branches[point].cost, -round(chain.divergence(point.state), 7), chain.cost(point.state)),
     )
+    heights = np.array(branches[best].state[: chain.links]) / chain.floor
+    if chain.hides_noise and (branches[best].cost == -math.inf or np.any((heights > 1e-3) & (heights < 1e6))):
+        raise ConvergenceError("The noise is so small that the errors it leaves are beyond the range of floats.")
     extra = _repelling_recovery(chain) if branches[found.informed].r[0] < math.inf else []
     return Branches((*branches.values(), *extra), branches[best], branches[found.uninformed], branches[found.informed])
 

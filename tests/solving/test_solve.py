@@ -107,6 +107,14 @@ def test_a_noiseless_linear_output(alpha, mmse):
     assert "no noise" in solution.mmse.reason
 
 
+@pytest.mark.parametrize("noise", ["1e-120", "1e-400"])
+def test_a_noise_beyond_floats_is_refused_only_where_it_matters(noise):
+    """With as many outputs as inputs the MMSE is √Δ, and with half as many it is 1/2."""
+    with pytest.raises(sg.AccuracyError, match="noise is so small"):
+        sg.solve(one_layer("normal()", "z", 1, noise), method="float")
+    assert float(sg.solve(one_layer("normal()", "z", "1/2", noise), method="float").mmse) == pytest.approx(0.5)
+
+
 def test_a_discrete_signal_recovered_exactly_gives_its_entropy():
     solution = sg.solve(one_layer("rademacher", "z", "0.3"), method="float")
     assert float(solution.mutual_information) == pytest.approx(math.log(2), rel=1e-12)
