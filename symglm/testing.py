@@ -13,8 +13,8 @@ from symglm.batch.subject import INPUTS, Subject
 from symglm.batch.verdicts import Stated, Tolerance
 from symglm.errors import InputError, suggestion
 from symglm.files.numerals import Number
-from symglm.formula.parser import as_number
 from symglm.inputs.network import Model
+from symglm.inputs.reading import as_number
 from symglm.methods.choice import method_named
 
 __all__ = ["assert_matches", "default_points"]

@@ -2,34 +2,24 @@
 
 import operator
 from collections.abc import Callable, Mapping
-from decimal import Decimal
 from functools import lru_cache
 
 import sympy as sp
-from sympy.core.relational import Relational
-from sympy.functions.elementary.piecewise import ExprCondPair
-from sympy.logic.boolalg import BooleanAtom
 
 from symglm import limits
-from symglm.algebra.core import ANALYTIC, SWITCHES
-from symglm.algebra.functions import Root, symbol
+from symglm.algebra.core import assemble
+from symglm.algebra.functions import Anywhere, Root, symbol
 from symglm.algebra.settling import settled
+from symglm.algebra.taping import FUNCTION_OF, LEAVES
 from symglm.errors import InputError
+from symglm.formula.parser import CASES, TOO_LARGE
+from symglm.formula.tape import ENDLESS, Node, factors, terms
+from symglm.formula.terms import Tree
 
-_TOO_LARGE = f"Numbers are limited to {limits.NUMBER_DIGITS} digits, and to sizes from 1e-1000 to 1e1000."
 _LARGEST = 10**limits.NUMBER_DIGITS
-_STRUCTURE = (sp.Add, sp.Mul, sp.Pow, Relational, sp.And, sp.Or, sp.Not, ExprCondPair, BooleanAtom, Root)
 _ARITHMETIC = (sp.Add, sp.Mul, operator.add, operator.sub, operator.mul, operator.truediv)
 # Functions whose value has about as many digits as their argument is large.
 _EXPONENTIAL = (sp.exp, sp.sinh, sp.cosh)
-
-
-def decimal_number(number: Decimal) -> sp.Rational:
-    if not number.is_finite():
-        raise InputError(f"{number} is not a finite number.")
-    if len(number.as_tuple().digits) > limits.NUMBER_DIGITS or abs(number.adjusted()) > limits.NUMBER_DIGITS:
-        raise InputError(_TOO_LARGE)
-    return sp.Rational(*number.as_integer_ratio())
 
 
 def build(function: Callable[..., sp.Basic], *arguments: sp.Basic, **keywords: sp.Basic) -> sp.Basic:
@@ -57,7 +47,7 @@ def _check_hidden_powers(arguments: tuple[sp.Basic, ...]) -> None:
     for term in (term for given in arguments if isinstance(given, sp.Expr) for term in sp.Add.make_args(given)):
         factor, rest = term.as_coeff_Mul()
         if rest.func is sp.log and abs(factor) > 10 * limits.NUMBER_DIGITS:
-            raise InputError(f"This multiple of a logarithm is too large for an argument. {_TOO_LARGE}")
+            raise InputError(f"This multiple of a logarithm is too large for an argument. {TOO_LARGE}")
 
 
 def _check_power(base: sp.Expr, exponent: sp.Expr) -> None:
@@ -71,7 +61,7 @@ def _check_power(base: sp.Expr, exponent: sp.Expr) -> None:
         raise InputError(f"Exponents are limited to {limits.EXPONENT}.")
     height = max(abs(base.p), base.q) if base.is_Rational else 2 + abs(base)
     if abs(constant) * sp.log(sp.Float(sp.N(height)), 10) > limits.NUMBER_DIGITS:
-        raise InputError(f"This power is too large. {_TOO_LARGE}")
+        raise InputError(f"This power is too large. {TOO_LARGE}")
 
 
 @lru_cache(maxsize=8192)
@@ -98,19 +88,19 @@ def _check_node(node: sp.Basic) -> None:
     if node in (sp.zoo, sp.nan, sp.oo, -sp.oo):
         raise InputError("This is infinite or undefined: look for a division by zero or log(0).")
     if node.is_Rational and max(abs(node.p), node.q) > _LARGEST**2:
-        raise InputError(_TOO_LARGE)
+        raise InputError(TOO_LARGE)
     if node.is_Pow and node.exp.is_Rational and max(abs(node.exp), node.exp.q / 1e6) > limits.EXPONENT:
         raise InputError(f"Exponents are limited to {limits.EXPONENT}, and to 8 decimals.")
     if _degree(node) > 2 * limits.EXPONENT:
         raise InputError(f"Polynomials are limited to degree {2 * limits.EXPONENT}.")
     if isinstance(node, sp.Expr) and not node.free_symbols:
         if isinstance(node, _EXPONENTIAL) and abs(node.args[0].evalf(5)) > 2.3 * limits.NUMBER_DIGITS:
-            raise InputError(_TOO_LARGE)
+            raise InputError(TOO_LARGE)
         value = node.evalf(5)
         if not value.is_real:
             raise InputError(f"{node} is not a real number.")
         if abs(value) > 2 * _LARGEST:
-            raise InputError(_TOO_LARGE)
+            raise InputError(TOO_LARGE)
 
 
 def substitute(formula: sp.Basic, values: Mapping[sp.Symbol, sp.Expr]) -> sp.Basic:
@@ -127,25 +117,56 @@ def substitute(formula: sp.Basic, values: Mapping[sp.Symbol, sp.Expr]) -> sp.Bas
     return build(formula.func, *(substitute(argument, values) for argument in formula.args))
 
 
-def adopt(formula: sp.Basic, depth: int = 0) -> sp.Basic:
-    """A user's SymPy expression, with symglm's real symbols and with exact numbers for its floats."""
-    if depth > 2 * limits.NESTING:
-        raise InputError(f"The formula nests more than {limits.NESTING} levels deep.")
-    if formula.is_Symbol:
-        if not formula.name.isidentifier():
-            raise InputError(f"Name symbols with letters, digits and _, such as alpha_1, not {formula.name!r:.40}.")
-        return symbol(formula.name)
-    if formula.is_Float:
-        return decimal_number(Decimal(repr(float(formula)) if formula._prec <= 53 else str(formula)))
-    if not formula.args and (formula.is_number or isinstance(formula, BooleanAtom)):
-        return build(lambda: formula)
-    if isinstance(formula, sp.Mod | sp.frac):
-        # Written with floor, their jumps are found like any others.
-        return adopt(formula.rewrite([sp.Mod, sp.frac], sp.floor), depth + 1)
-    known = isinstance(formula, (*ANALYTIC, *SWITCHES, *_STRUCTURE, sp.Function))
-    if not known or isinstance(formula, sp.DiracDelta):
-        raise InputError(f"A formula cannot contain {type(formula).__name__}.")
-    if isinstance(formula, sp.core.function.AppliedUndef):
-        raise InputError(f"The function {formula.func} has no definition.")
-    arguments = [adopt(argument, depth + 1) for argument in formula.args]
-    return ExprCondPair(*arguments) if isinstance(formula, ExprCondPair) else build(formula.func, *arguments)
+_LEAF_OF: dict[Tree, sp.Basic] = {typed: leaf for leaf, typed in LEAVES.items()}
+_INVERSE = {"neg": operator.sub, "reciprocal": operator.truediv}
+
+
+@lru_cache(maxsize=16384)
+def expression(formula: Tree) -> sp.Expr:
+    """SymPy's form of a term or of a node of the tape."""
+    op, parts = formula.op, formula.args
+    if formula in _LEAF_OF or op in ("name", "typed"):
+        return symbol(formula.data) if op == "name" else _LEAF_OF.get(formula, formula.data)
+    if op == "number":
+        return build(sp.Rational, *formula.data.as_integer_ratio())
+    if isinstance(formula, Node):
+        return _of_node(formula)
+    if op in ("add", "mul") and len(parts) > 1:
+        # From the left, as it was typed: SymPy's result depends on the order.
+        total, own = expression(parts[0]), "neg" if op == "add" else "reciprocal"
+        for part in parts[1:]:
+            operation, operand = (_INVERSE[own], part.args[0]) if part.op == own else (getattr(operator, op), part)
+            total = build(operation, total, expression(operand))
+        return total
+    if op == "piecewise":
+        # A case that its condition rules out may be undefined.
+        cases = zip(parts[::2], map(expression, parts[1::2]), strict=True)
+        if not (live := [(expression(value), condition) for value, condition in cases if condition != sp.false]):
+            raise InputError(CASES)
+        return build(sp.Piecewise, *live)
+    arguments = [expression(part) for part in parts]
+    if op in ("add", "neg"):
+        return arguments[0] if op == "add" else -arguments[0]
+    if op == "unknown":
+        return build(formula.data if parts else lambda: formula.data, *arguments)
+    if op in ("sqrt", "reciprocal"):
+        return build(sp.Pow, *arguments, sp.S.Half if op == "sqrt" else sp.S.NegativeOne)
+    return build(FUNCTION_OF[op], *arguments)
+
+
+def _of_node(formula: Node) -> sp.Expr:
+    if formula.op in ("pi", "infinity", "undefined"):
+        return sp.pi if formula.op == "pi" else sp.oo if formula is ENDLESS else sp.nan
+    arguments = [expression(part) for part in formula.args]
+    if formula.op == "sum":
+        return sp.Add(*(sp.Rational(coefficient) * expression(part) for coefficient, part in terms(formula)))
+    if formula.op == "product":
+        return sp.Mul(*(expression(base) ** count for base, count in factors(formula)))
+    if formula.op in ("root", "anywhere"):
+        return Root(formula, *arguments) if arguments else Anywhere(*map(sp.Rational, formula.data))
+    if formula.op == "select":
+        test, below, at_zero, above = arguments
+        return sp.Piecewise((below, test < 0), (above, test > 0), (at_zero, True))
+    if formula.op == "unknown":
+        return formula.data(*arguments) if arguments else formula.data
+    return assemble(FUNCTION_OF["pow" if formula.op == "power" else formula.op], *arguments)

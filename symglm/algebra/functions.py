@@ -1,10 +1,14 @@
 """The symbols and functions that symglm adds to SymPy."""
 
-from functools import lru_cache
-from typing import Any
+from fractions import Fraction
+from typing import Any, Self
 
 import mpmath
 import sympy as sp
+
+from symglm.formula.points import constant
+from symglm.formula.precision import to_fraction, working_precision
+from symglm.formula.tape import Node
 
 
 def symbol(name: str) -> sp.Symbol:
@@ -77,53 +81,55 @@ class Softplus(_PositiveFunction):
         return (lambda t: mpmath.log1p(mpmath.exp(t))), self.args
 
 
-class Root(sp.AtomicExpr):
-    """The only zero of `function` (a formula in z) between two rationals at which its signs differ.
+class Typed(sp.AtomicExpr):
+    """An exact constant that SymPy may not rewrite. It is `node` on the tape, and is printed as `shown`."""
 
-    It is an exact real number that has no closed form, such as the solution of z = cos(z).
-    """
-
-    __slots__ = ("function", "high", "low")
+    __slots__ = ("node", "shown")
     is_real = True
     is_number = True
     is_commutative = True
 
-    def __new__(cls, function: sp.Expr, low: sp.Rational, high: sp.Rational) -> "Root":
-        root = super().__new__(cls)
-        root.function, root.low, root.high = function, low, high
-        return root
+    def __new__(cls, node: Node, shown: sp.Expr) -> Self:
+        number = super().__new__(cls)
+        number.node, number.shown = node, shown
+        return number
 
-    def __getnewargs__(self) -> tuple[sp.Expr, ...]:
-        return self.function, self.low, self.high
+    def __getnewargs__(self) -> tuple[Any, ...]:
+        return self.node, self.shown
 
-    _hashable_content = __getnewargs__
+    def _hashable_content(self) -> tuple[Any, ...]:
+        return self.node.key, self.shown
 
-    def _eval_evalf(self, prec: int) -> sp.Float:
+    def _eval_evalf(self, prec: int) -> sp.Float | None:
         # SymPy asks again and again, at many precisions, when a sum cancels.
-        return sp.Float(_approximation(self, 1 << prec.bit_length()), precision=prec)
+        with working_precision(4 << prec.bit_length()):
+            ball = constant(self.node)
+        return sp.Float(sp.Rational(to_fraction(ball)), precision=prec) if ball.is_finite() else None
+
+    def _sympystr(self, printer: Any) -> str:
+        return f"({printer._print(self.shown)})"
+
+
+class Root(Typed):
+    """A number with no closed form, such as the solution of z = cos(z). It is a zero of `function`, a formula in z."""
+
+    @property
+    def function(self) -> sp.Expr:
+        return self.shown
 
     def _sympystr(self, printer: Any) -> str:
         return f"root({printer._print(self.function)}, near {float(self):.6g})"
 
 
-@lru_cache(maxsize=1024)
-def _approximation(root: Root, bits: int) -> sp.Rational:
-    """Bisection, which also tries to close in on the secant's zero from both sides."""
-    digits = mpmath.libmp.prec_to_dps(bits) + 10
+class Anywhere(Typed):
+    """An unknown number between two rationals. In ball arithmetic it is the whole interval."""
 
-    def value(point: sp.Rational) -> sp.Expr:
-        return root.function.evalf(digits, subs={z: point})
+    def __new__(cls, low: sp.Rational, high: sp.Rational) -> Self:
+        ends = Fraction(low.p, low.q), Fraction(high.p, high.q)
+        return super().__new__(cls, Node("anywhere", data=ends), (low + high) / 2)
 
-    low, high = root.low, root.high
-    below, above = value(low), value(high)
-    while (width := high - low) > (enough := max(abs(low), abs(high), sp.Rational(1, 2**bits)) / 2 ** (bits + 2)):
-        guess = low + sp.Rational(width * below / (below - above))
-        reach = max(width * min(1, sp.Rational(sp.sqrt(sp.Float(width)))), enough / 4)
-        for point in (guess - reach, guess + reach, (low + high) / 2):
-            if low < point < high:
-                found = value(point)
-                if (found > 0) == (above > 0):
-                    high, above = point, found
-                else:
-                    low, below = point, found
-    return low
+    def __getnewargs__(self) -> tuple[sp.Expr, ...]:
+        return tuple(map(sp.Rational, self.node.data))
+
+    def _sympystr(self, printer: Any) -> str:
+        return f"{float(self):.15g}"

@@ -1,13 +1,15 @@
-"""The exact sign of a real constant."""
+"""The exact sign and order of SymPy's constants. The rules of the tape come first, and then SymPy's own."""
 
+from fractions import Fraction
 from functools import cmp_to_key, lru_cache
 
 import sympy as sp
 
-from symglm.algebra.functions import Phi, Root, Sigmoid, Softplus, z
+from symglm.algebra.functions import Phi, Sigmoid, Softplus
+from symglm.algebra.taping import ball_of, taped
 from symglm.errors import NoProofError
-from symglm.formula.compiler import constant
-from symglm.formula.precision import to_fraction, working_precision
+from symglm.formula import exact
+from symglm.formula.precision import working_precision
 
 # SymPy's `is_infinite` is a numerical guess for anything else.
 _INFINITIES = (sp.oo, -sp.oo)
@@ -15,45 +17,28 @@ _INFINITIES = (sp.oo, -sp.oo)
 
 @lru_cache(maxsize=16384)
 def sign(number: sp.Expr) -> int:
-    """−1, 0 or 1. Balls prove a non-zero sign; a zero nearly always takes algebra."""
+    """−1, 0 or 1."""
     if number.is_Rational or number in _INFINITIES:
         return int(sp.sign(number))
-    # A Root gains one bit a step. Algebra comes last, since it is slow on numbers with many digits.
-    for bits in (64, 512) if number.has(Root) else (64, 512, 8192):
-        with working_precision(bits):
-            ball = constant(number)
-            if ball.is_zero() or ball > 0 or ball < 0:
-                return (ball > 0) - (ball < 0)
-    if is_identically_zero(number):
-        return 0
-    raise NoProofError(f"Cannot decide whether {number} is zero.")
+    try:
+        return exact.sign(taped(number))
+    except NoProofError:
+        with working_precision(64):
+            ball_of(number)  # Raises for a function that balls do not know.
+        if is_identically_zero(number):
+            return 0
+        raise
 
 
 @lru_cache(maxsize=4096)
 def is_identically_zero(formula: sp.Expr) -> bool:
     """True only if algebra shows that the formula is zero; False may mean 'not shown'."""
-    if formula == 0:
-        return True
-    for root in formula.atoms(Root):
-        unknown = sp.Dummy(real=True)
-        defining = _elementary(root.function.xreplace({z: unknown}))
-        ratio = sp.cancel(_elementary(formula.xreplace({root: unknown})) / defining)
-        if not ratio.has(unknown) and ratio.is_finite:
-            return True
-    plain = _elementary(formula)
-    return bool(sp.cancel(sp.expand(plain)) == 0 or (sp.count_ops(plain) < 80 and sp.simplify(plain) == 0))
-
-
-def _stand_in(exponent: sp.Rational) -> sp.Symbol:
-    return sp.Symbol(f"exp({exponent})", positive=True)
-
-
-def _elementary(formula: sp.Expr) -> sp.Expr:
-    formula = formula.rewrite([Sigmoid, Softplus, sp.tanh, sp.sinh, sp.cosh], sp.exp)
-    # SymPy would factor exp(1000) as a polynomial in e. What holds for an unknown holds for it too.
-    steep = [node for node in formula.atoms(sp.exp) if node.exp.is_Rational and abs(node.exp.p) > 50]
-    formula = formula.xreplace({node: _stand_in(abs(node.exp)) ** sp.sign(node.exp) for node in steep})
-    return formula.rewrite([Phi, sp.erfc], sp.erf)
+    if exact.is_zero(node := taped(formula)) or exact.is_plainly_not_zero(node):
+        return exact.is_zero(node)
+    plain = formula.rewrite([Sigmoid, Softplus, sp.tanh, sp.sinh, sp.cosh], sp.exp).rewrite([Phi, sp.erfc], sp.erf)
+    # SymPy would factor exp(1000) as a polynomial in e.
+    is_steep = any(part.exp.is_Rational and abs(part.exp.p) > 50 for part in plain.atoms(sp.exp))
+    return bool(not is_steep and sp.count_ops(plain) < 80 and sp.simplify(plain) == 0)
 
 
 def compare(left: sp.Expr, right: sp.Expr) -> int:
@@ -70,16 +55,4 @@ increasing = cmp_to_key(compare)
 
 def rational_between(low: sp.Expr, high: sp.Expr, fraction: sp.Rational = sp.S.Half) -> sp.Rational:
     """A rational strictly between low < high, about `fraction` of the way along."""
-    if low in _INFINITIES:
-        low = -sp.S.One if high in _INFINITIES else high - 2
-    if high in _INFINITIES:
-        high = low + 2
-    point = low + (high - low) * fraction
-    if point.is_Rational:
-        return point
-    for bits in (64, 512, 8192):
-        with working_precision(bits):
-            middle = constant(point).mid()
-            if constant(low) < middle < constant(high):
-                return sp.Rational(to_fraction(middle))
-    raise NoProofError(f"Cannot separate {low} from {high}.")
+    return sp.Rational(exact.rational_between(taped(low), taped(high), Fraction(fraction.p, fraction.q)).data)

@@ -1,6 +1,5 @@
 """Builds SymPy nodes without letting SymPy's floating-point guesses about constants decide anything."""
 
-import math
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from itertools import combinations
@@ -10,18 +9,14 @@ from sympy.core.relational import Relational
 
 from symglm.algebra.core import assemble
 from symglm.algebra.order import increasing, sign
+from symglm.algebra.taping import ball_of, taped
 from symglm.errors import InputError, NoProofError
-from symglm.formula.compiler import constant
-from symglm.formula.precision import to_fraction, working_precision
+from symglm.formula import exact
+from symglm.formula.precision import working_precision
 
 
 def floor(number: sp.Expr) -> sp.Integer:
-    with working_precision(256):
-        ball = constant(number)
-        if not ball.rad() < 0.25:
-            raise NoProofError(f"Cannot find the floor of {number}.")
-        nearest = math.floor(to_fraction(ball) + sp.S.Half)
-    return sp.Integer(nearest - (sign(number - nearest) < 0))
+    return sp.Integer(exact.floor(taped(number)))
 
 
 def _is_irrational(node: sp.Basic) -> bool:
@@ -30,13 +25,16 @@ def _is_irrational(node: sp.Basic) -> bool:
         return False
     try:
         with working_precision(512):
-            return bool(constant(node).is_finite())
+            return bool(ball_of(node).is_finite())
     except NoProofError:
         return False
 
 
 def _unreliable(number: sp.Expr) -> InputError:
-    return InputError(f"The constant {number} cancels too finely to be simplified safely. Write it another way.")
+    return InputError(
+        f"The constant {number!s:.80} is too near zero, or cancels too finely, to be simplified safely. "
+        "Write it another way."
+    )
 
 
 @lru_cache(maxsize=8192)

@@ -4,150 +4,153 @@ These checks refuse only what they can show to be wrong. What they cannot decide
 certified method either proves its own bounds or says that it cannot.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-import sympy as sp
 from flint import arb
 
-from symglm.algebra.core import core_form
+from symglm.algebra.build import expression
 from symglm.algebra.effort import limited_effort
-from symglm.algebra.order import rational_between
-from symglm.algebra.settling import replaced
-from symglm.analysis.pieces import Piece, intervals_between, pieces, sign_between
-from symglm.analysis.roots import EndlessError, RootFinder
+from symglm.analysis.zeros import proposing_zeros
 from symglm.errors import InputError, NoProofError
-from symglm.formula.compiler import POINTS, compile_formula, constant
+from symglm.formula.calculus import guards, has_switch
+from symglm.formula.exact import is_endless, is_zero, rational_between
 from symglm.formula.growth import growth
+from symglm.formula.intervals import span, values_on
+from symglm.formula.meaning import meaning
+from symglm.formula.pieces import Piece, analytic_pieces, pieces
+from symglm.formula.points import POINTS, compiled, constant
 from symglm.formula.precision import working_precision
+from symglm.formula.signs import EndlessError
+from symglm.formula.tape import ENDLESS, ONE, ZERO, Node, node, replaced, select
+from symglm.formula.terms import TRUE, Term, Tree, call
 
-_WINDOW = sp.Integer(12)
+_WINDOW = 12
+# Where each operation has no value, given its first argument.
+_FAULTS: dict[str, Callable[[Term], Term]] = {
+    "log": lambda u: call("le", u, 0),
+    "sqrt": lambda u: call("lt", u, 0),
+    "acosh": lambda u: call("lt", u, 1),
+    "atanh": lambda u: call("or", call("le", u, -1), call("ge", u, 1)),
+    **dict.fromkeys(("asin", "acos"), lambda u: call("or", call("lt", u, -1), call("gt", u, 1))),
+}
+_POLE_AT_ZERO = ("reciprocal", "cot", "csc", "coth", "csch")
 
 
 @contextmanager
 def limited_analysis() -> Iterator[None]:
     """Bounds the time of the checks. The precision lock comes first, so waiting for it is not counted."""
-    with working_precision(512), limited_effort():
+    with working_precision(512), limited_effort(), proposing_zeros():
         yield
 
 
-def _pieces_or_window(formula: sp.Expr, variable: sp.Symbol, low: sp.Expr, high: sp.Expr) -> tuple[Piece, ...]:
+def _within_reach(
+    cut: Callable[..., Sequence[Piece]], formula: Node, name: str, low: Node, high: Node
+) -> Sequence[Piece]:
+    """All the pieces or, if they never end, those of a window."""
     try:
-        return pieces(formula, variable, low, high)
+        return cut(formula, name, low, high)
     except EndlessError:
-        return pieces(formula, variable, *_window(low, high))
+        centre = rational_between(low, high)
+        return cut(
+            formula, name, centre - _WINDOW if is_endless(low) else low, centre + _WINDOW if is_endless(high) else high
+        )
 
 
-def _window(low: sp.Expr, high: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
-    centre = rational_between(low, high)
-    return centre - _WINDOW if low.is_infinite else low, centre + _WINDOW if high.is_infinite else high
+def _point_where(indicator: Node, name: str, low: Node, high: Node) -> float | None:
+    with suppress(NoProofError):
+        if values_on(indicator, **{name: span(low, high)}).high > 0:
+            for piece in _within_reach(pieces, indicator, name, low, high):
+                if piece.formula is ONE:
+                    return float(constant(rational_between(piece.low, piece.high)))
+    return None
 
 
-def _roots(formula: sp.Expr, piece: Piece, finder: RootFinder) -> tuple[list[sp.Expr], sp.Expr, sp.Expr]:
-    try:
-        return finder.roots(formula, piece.low, piece.high), piece.low, piece.high
-    except EndlessError:
-        low, high = _window(piece.low, piece.high)
-        return finder.roots(formula, low, high), low, high
-
-
-def negative_point(formula: sp.Expr, variable: sp.Symbol, low: sp.Expr, high: sp.Expr) -> sp.Rational | None:
+def negative_point(formula: Node, name: str, low: Node = -ENDLESS, high: Node = ENDLESS) -> float | None:
     """A point where the formula is negative, or None if none was found."""
-    finder = RootFinder(variable)
-    with suppress(NoProofError):
-        if finder.values(formula, low, high).low >= 0:
-            return None
-        for piece in _pieces_or_window(formula, variable, low, high):
-            for start, end in intervals_between(*_roots(piece.formula, piece, finder), finder):
-                if sign_between(piece.formula, start, end, finder) < 0:
-                    return rational_between(start, end)
-    return None
+    return _point_where(select(formula, ONE, ZERO, ZERO), name, low, high)
 
 
-def _requirements(formula: sp.Expr) -> Iterator[tuple[sp.Expr, sp.Expr]]:
-    """Each part that is real only where some formula is non-negative, with that formula; innermost first."""
-    if not formula.free_symbols:
+def _own_faults(part: Term) -> Iterator[Term]:
+    """Conditions under which the outermost operation has no value."""
+    first = part.args[0]
+    may_vanish = has_switch(meaning(first)) if part.op in (*_POLE_AT_ZERO, "pow") else False
+    if part.op in _FAULTS:
+        yield _FAULTS[part.op](first)
+    elif part.op == "piecewise":
+        yield call("not", call("or", *part.args[1::2]))
+    elif part.op in _POLE_AT_ZERO and (may_vanish or is_zero(meaning(first))):
+        yield call("eq", first, 0)
+    elif part.op == "pow":
+        exponent = part.args[1]
+        is_whole = (
+            call("eq", exponent, call("floor", exponent))
+            if has_switch(meaning(exponent)) or not exponent.free_symbols
+            else call("or")
+        )
+        yield call("and", call("not", is_whole), call("lt", first, 0))
+        yield call("and", call("lt", exponent, 0), call("eq", first, 0)) if may_vanish else call("or")
+
+
+def _faults(typed: Tree, reached: Term, seen: set[tuple[Tree, Term]]) -> Iterator[tuple[Term, Term]]:
+    """Each part with a condition under which it is needed and has no value; innermost first."""
+    if not isinstance(typed, Term) or not (typed.args and typed.free_symbols) or (typed, reached) in seen:
         return
-    # Of a Piecewise, only the first condition has to make sense everywhere.
-    for part in [formula.args[0].cond] if isinstance(formula, sp.Piecewise) else formula.args:
-        yield from _requirements(part)
-    if formula.func is sp.log or (formula.is_Pow and not formula.exp.is_integer):
-        yield formula, formula.args[0]
-    elif formula.func in (sp.asin, sp.acos, sp.atanh):
-        yield formula, 1 - formula.args[0]
-        yield formula, 1 + formula.args[0]
-    elif formula.func is sp.acosh:
-        yield formula, formula.args[0] - 1
+    seen.add((typed, reached))
+    if typed.op == "piecewise":
+        for place in range(0, len(typed.args), 2):
+            (value, condition), left = (
+                typed.args[place : place + 2],
+                call("and", reached, call("not", call("or", *typed.args[1:place:2]))),
+            )
+            yield from _faults(condition, left, seen)
+            yield from _faults(value, call("and", left, condition), seen)
+    else:
+        for argument in typed.args:
+            yield from _faults(argument, reached, seen)
+    yield from ((typed, call("and", reached, fault)) for fault in _own_faults(typed))
 
 
-def check_real(formula: sp.Expr, variable: sp.Symbol, low: sp.Expr = -sp.oo, high: sp.Expr = sp.oo) -> None:
-    """Raise an InputError if the formula is undefined or not real on part of the interval."""
-
-    def check_parts(piece: Piece) -> None:
-        for part, requirement in _requirements(piece.formula):
-            point = negative_point(requirement, variable, piece.low, piece.high)
-            if point is not None:
-                hint = " For the real cube root, write cbrt." if part.is_Pow and part.exp * 3 == 1 else ""
-                raise InputError(
-                    f"{formula} is not real everywhere: {part} has no real value at "
-                    f"{variable} = {float(point):.4g}.{hint}"
-                )
-
-    # Before the split as well: it would hide log(z) in floor(log(z)).
-    check_parts(Piece(low, high, formula))
-    with suppress(NoProofError):
-        for piece in _pieces_or_window(formula, variable, low, high):
-            if piece.formula.has(sp.zoo, sp.nan, sp.I, sp.oo, -sp.oo):
-                raise InputError(f"{formula} is not a real number for {piece.low} < {variable} < {piece.high}.")
-            if piece.formula != formula:
-                check_parts(piece)
+def check_real(typed: Term, name: str, low: Node = -ENDLESS, high: Node = ENDLESS) -> None:
+    """Raise an InputError if the formula, as it was typed, is undefined or not real on part of the interval."""
+    for part, fault in _faults(typed, TRUE, set()):
+        if (point := _point_where(meaning(call("piecewise", 1, fault, 0, TRUE)), name, low, high)) is None:
+            continue
+        if part.op == "piecewise":
+            raise InputError(f"No case of Piecewise covers {name} = {point:.4g}. End it with (value, True).")
+        hint = " For the real cube root, write cbrt." if part.op == "pow" and meaning(part.args[1] * 3) is ONE else ""
+        place = f"{expression(part)} has no real value at {name} = {point:.4g}"
+        raise InputError(f"{expression(typed)} is not real everywhere: {place}.{hint}")
 
 
-def divergence(integrand: sp.Expr, variable: sp.Symbol, low: sp.Expr = -sp.oo, high: sp.Expr = sp.oo) -> str | None:
+def divergence(integrand: Node, name: str, low: Node = -ENDLESS, high: Node = ENDLESS) -> str | None:
     """Where the integral of |integrand| is infinite, in words; None if no such place was found."""
-    with suppress(NoProofError), working_precision(512):
+    with suppress(NoProofError):
         for direction, end in ((-1, low), (1, high)):
-            outward = replaced(integrand, {variable: direction * variable}, variable)
-            if end.is_infinite and _diverges_at_infinity(outward, variable):
-                return f"as {variable} → {'+' if direction > 0 else '−'}∞"
-        if not _denominators(integrand, variable):
-            return None
-        for piece in _pieces_or_window(integrand, variable, low, high):
-            for point, side in _suspects(piece, variable):
-                if _blows_up(piece.formula, variable, point, side):
-                    return f"at {variable} = {point}"
+            if is_endless(end) and _diverges_at_infinity(replaced(integrand, {name: direction * node(name)}), name):
+                return f"as {name} → {'+' if direction > 0 else '−'}∞"
+        has_pole = any(not guard.is_mild for guard in guards(integrand))
+        for piece in _within_reach(analytic_pieces, integrand, name, low, high) if has_pole else ():
+            for point, side in ((piece.low, 1), (piece.high, -1)):
+                if not is_endless(point) and _blows_up(piece.formula, name, point, side):
+                    return f"at {name} = {expression(point)}"
     return None
 
 
-def _diverges_at_infinity(integrand: sp.Expr, variable: sp.Symbol) -> bool:
-    found = growth(integrand, variable, arb(1024))
+def _diverges_at_infinity(integrand: Node, name: str) -> bool:
+    found = growth(integrand, name, arb(1024))
     if found.diverges or found.tail_integral().is_finite():
         return found.diverges
     with suppress(NoProofError):
-        if (last := pieces(integrand, variable, sp.Integer(1024))[-1].formula) != integrand:
-            return _diverges_at_infinity(last, variable)
+        if (last := pieces(integrand, name, node(1024))[-1].formula) is not integrand:
+            return _diverges_at_infinity(last, name)
     # Outside the reach of `growth`, such as exp(exp(z)): look at the size far out.
-    evaluate = compile_formula(integrand, (variable,), POINTS)
-    sizes = [abs(evaluate(arb(2) ** power / 7)) for power in (4, 6, 8, 10, 14, 20, 30, 50)]
+    sizes = [abs(compiled(integrand, (name,), POINTS)(arb(2) ** power / 7)) for power in (4, 6, 8, 10, 14, 20, 30, 50)]
     return any(size > 1e100 for size in sizes) and not any(size < 1e100 for size in sizes[3:])
 
 
-def _denominators(formula: sp.Expr, variable: sp.Symbol) -> list[sp.Expr]:
-    powers = core_form(formula).atoms(sp.Pow)
-    return [power.base for power in powers if power.exp.is_negative and power.has(variable)]
-
-
-def _suspects(piece: Piece, variable: sp.Symbol) -> Iterator[tuple[sp.Expr, int]]:
-    """The points, and the sides of them, where the piece may be unbounded."""
-    finder = RootFinder(variable)
-    for denominator in _denominators(piece.formula, variable):
-        if not finder.values(denominator, piece.low, piece.high).sign:
-            yield from ((root, side) for root in _roots(denominator, piece, finder)[0] for side in (-1, 1))
-            yield from ((end, side) for end, side in ((piece.low, 1), (piece.high, -1)) if end.is_finite)
-
-
-def _blows_up(formula: sp.Expr, variable: sp.Symbol, point: sp.Expr, side: int) -> bool:
+def _blows_up(formula: Node, name: str, point: Node, side: int) -> bool:
     """Whether |f(point + s)|·|s| fails to shrink as s → 0, which a convergent integral needs."""
-    evaluate = compile_formula(formula, (variable,), POINTS)
+    evaluate = compiled(formula, (name,), POINTS)
     near, nearer = (abs(evaluate(constant(point) + side * step)) * step for step in (arb(2) ** -40, arb(2) ** -80))
     return bool(nearer > near * 0.999)

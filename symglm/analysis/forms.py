@@ -5,8 +5,9 @@ from functools import lru_cache
 import sympy as sp
 
 from symglm.algebra.functions import z
-from symglm.analysis.laws import Shape
-from symglm.analysis.lowering import Branch, shift_of
+from symglm.analysis.questions import shift_of
+from symglm.model.components import Shape
+from symglm.model.lowering import Branch
 
 
 def moves(branch: Branch) -> bool:

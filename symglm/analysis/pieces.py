@@ -14,8 +14,9 @@ from symglm.algebra.core import SWITCHES
 from symglm.algebra.functions import z
 from symglm.algebra.order import rational_between, sign
 from symglm.algebra.settling import floor, replaced, settled
-from symglm.analysis.roots import EndlessError, RootFinder
+from symglm.analysis.roots import RootFinder
 from symglm.errors import InputError, NoProofError
+from symglm.formula.signs import EndlessError
 
 
 @dataclass(frozen=True)
@@ -65,8 +66,7 @@ def intervals_between(
     points: list[sp.Expr], low: sp.Expr, high: sp.Expr, finder: RootFinder
 ) -> Iterator[tuple[sp.Expr, sp.Expr]]:
     """The non-empty intervals into which `points` cut (low, high), in order."""
-    ordered = sorted(dict.fromkeys(points), key=cmp_to_key(finder.compare))
-    return ((a, b) for a, b in pairwise([low, *ordered, high]) if finder.compare(a, b))
+    return ((a, b) for a, b in pairwise([low, *finder.ordered(points), high]) if finder.compare(a, b))
 
 
 def sign_between(formula: sp.Expr, low: sp.Expr, high: sp.Expr, finder: RootFinder) -> int:

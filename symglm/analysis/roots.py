@@ -1,33 +1,31 @@
 """Every point of an interval at which an analytic formula may change sign, exactly."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
-from functools import lru_cache
+from functools import cmp_to_key, lru_cache
+from itertools import pairwise
 
 import sympy as sp
-from flint import arb
 
 from symglm import limits
-from symglm.algebra.core import core_form
+from symglm.algebra.build import expression
 from symglm.algebra.functions import Phi, Root, Sigmoid, Softplus, z
-from symglm.algebra.order import compare, is_identically_zero, sign
+from symglm.algebra.order import compare, sign
 from symglm.algebra.settling import replaced
+from symglm.algebra.taping import ball_of, taped, term_of
+from symglm.analysis.isolation import isolated_zeros
 from symglm.errors import NoProofError
-from symglm.formula.compiler import compile_formula
-from symglm.formula.growth import growth
-from symglm.formula.intervals import INTERVALS, Interval, span
-from symglm.formula.precision import from_fraction, to_fraction, working_precision
+from symglm.formula.calculus import guards
+from symglm.formula.intervals import Interval, span, values_on
+from symglm.formula.precision import to_fraction, working_precision
+from symglm.formula.signs import EndlessError
+from symglm.formula.tape import Node
 
 _BITS = 256
-_MOST_BOXES = 6_000
-_HIGHEST_ORDER = 8
-
-
-class EndlessError(NoProofError):
-    """The breakpoints go on towards infinity, or may: split the formula on a bounded window instead."""
-
+# Narrow enough for a ball around it to show that a polynomial is monotone there.
+_BRACKET = sp.Rational(1, 2**100)
 
 # For an increasing function: the ends of its range, and its inverse.
 _INVERSES = {
@@ -48,6 +46,10 @@ def _polynomial(formula: sp.Expr, variable: sp.Symbol) -> sp.Poly:
     # `poly` multiplies polynomials, where `Poly` would expand a power term by term.
     nested = formula.free_symbols == {variable} and any(power.base.is_Add for power in formula.atoms(sp.Pow))
     return (sp.poly if nested else sp.Poly)(formula, variable)
+
+
+def _polynomial_root(polynomial: sp.Expr, ends: Iterable[sp.Rational]) -> Node:
+    return Node("root", (taped(polynomial),), tuple(Fraction(end.p, end.q) for end in ends))
 
 
 @dataclass
@@ -77,14 +79,28 @@ class RootFinder:
         return self.sign(left - right)
 
     def values(self, formula: sp.Expr, low: sp.Expr, high: sp.Expr) -> Interval:
-        enclose = compile_formula(self.at_sample(formula), (self.variable,), INTERVALS)
+        formula, low, high = (taped(self.at_sample(part)) for part in (formula, low, high))
         with working_precision(_BITS):
-            return enclose(span(self.at_sample(low), self.at_sample(high)))
+            return values_on(formula, **{term_of(self.variable).data: span(low, high)})
+
+    def ordered(self, points: Iterable[sp.Expr]) -> list[sp.Expr]:
+        """From left to right, each value once."""
+        found = sorted(dict.fromkeys(points), key=cmp_to_key(self._lenient))
+        return found[:1] + [after for before, after in pairwise(found) if self._lenient(before, after)]
+
+    def _lenient(self, left: sp.Expr, right: sp.Expr) -> int:
+        """Points that thousands of digits do not tell apart count as one. A proof checks that for itself."""
+        try:
+            return self.compare(left, right)
+        except NoProofError:
+            if (left - right).free_symbols or not ball_of(left - right).is_finite():
+                raise
+            return 0
 
     def roots(self, formula: sp.Expr, low: sp.Expr, high: sp.Expr) -> list[sp.Expr]:
         """The zeros and poles strictly between low and high, in no order and perhaps repeated."""
         found = self._candidates(formula, low, high)
-        return [root for root in found if self.compare(low, root) < 0 and self.compare(root, high) < 0]
+        return [root for root in found if self._lenient(low, root) < 0 and self._lenient(root, high) < 0]
 
     def _candidates(self, formula: sp.Expr, low: sp.Expr, high: sp.Expr) -> list[sp.Expr]:
         if not formula.has(self.variable):
@@ -130,7 +146,9 @@ class RootFinder:
                     found += self._candidates(factor.as_expr(), low, high)
                 else:
                     function = factor.as_expr().xreplace({self.variable: z})
-                    found += [Root(function, *ends) for ends, _ in factor.intervals(eps=sp.Rational(1, 2**40))]
+                    found += [
+                        Root(_polynomial_root(function, ends), function) for ends, _ in factor.intervals(eps=_BRACKET)
+                    ]
             return found
         return self._by_inversion(formula, low, high)
 
@@ -191,92 +209,12 @@ class RootFinder:
             raise NoProofError(f"The roots of {formula} have no closed form in its parameters.")
         if low.free_symbols or high.free_symbols:
             low, high = -sp.oo, sp.oo
-        return _Isolation(formula.xreplace({self.variable: z})).roots(low, high)
-
-
-class _Isolation:
-    """Bisection in interval arithmetic: whatever it does not return is proved free of roots."""
-
-    def __init__(self, formula: sp.Expr) -> None:
-        self.formula = formula
-        self.derivatives = [core_form(formula)]
-
-    def _enclose(self, order: int, low: Fraction, high: Fraction) -> Interval:
-        while len(self.derivatives) <= order:
-            self.derivatives.append(self.derivatives[-1].diff(z))
-        box = Interval.between(from_fraction(low), from_fraction(high))
-        return compile_formula(self.derivatives[order], (z,), INTERVALS)(box)
-
-    def _last_root_bound(self, direction: int) -> Fraction:
-        for power in (0, 2, 4, 6, 10, 20):
-            if growth(self.formula.xreplace({z: direction * z}), z, arb(2**power)).factor.sign:
-                return Fraction(direction * 2**power)
-        raise EndlessError(f"Cannot show that the roots of {self.formula} come to an end.")
-
-    def roots(self, low: sp.Expr, high: sp.Expr) -> list[sp.Expr]:
-        if is_identically_zero(self.formula):
-            return []
-        with working_precision(_BITS):
-            outer = span(low, high)
-            left = to_fraction(outer.low) if outer.low.is_finite() else self._last_root_bound(-1)
-            right = to_fraction(outer.high) if outer.high.is_finite() else self._last_root_bound(1)
-            guesses = [end for end in (low, high) if end.is_finite]
-            found: list[sp.Expr] = []
-            pending = [(left, right)] if left < right else []
-            for _ in range(_MOST_BOXES):
-                if not pending:
-                    return found
-                a, b = pending.pop()
-                inside = self._roots_in(a, b, guesses)
-                if inside is not None:
-                    found += inside
-                elif b - a < Fraction(1, 2**100):
-                    break
-                else:
-                    # Off centre, so that a root at a round number stays inside one half.
-                    cut = a + (b - a) * Fraction(65, 128)
-                    pending += [(a, cut), (cut, b)]
-        raise NoProofError(f"Cannot separate the roots of {self.formula}.")
-
-    def _roots_in(self, a: Fraction, b: Fraction, guesses: list[sp.Expr]) -> list[sp.Expr] | None:
-        values = self._enclose(0, a, b)
-        if values.sign:
-            return []
-        middle = (a + b) / 2
-        slope = self._enclose(1, a, b)
-        smooth = values.is_bounded and slope.is_bounded
-        if smooth:
-            steps = Interval.between(from_fraction(a - middle), from_fraction(b - middle))
-            if (self._enclose(0, middle, middle) + slope * steps).sign:
-                return []
-            if slope.sign and self._enclose(0, a, a).sign * self._enclose(0, b, b).sign > 0:
-                return []
-        if b - a > Fraction(1, 16):
-            return None
-        if smooth:
-            for guess in (*guesses, sp.Rational(middle.limit_denominator(16))):
-                if self._is_only_root(guess, a, b):
-                    return [guess]
-        crosses = self._enclose(0, a, a).sign * self._enclose(0, b, b).sign < 0
-        if smooth and slope.sign and crosses and b - a < Fraction(1, 2**20):
-            return [Root(self.formula, sp.Rational(a), sp.Rational(b))]
-        return None
-
-    def _is_only_root(self, guess: sp.Expr, a: Fraction, b: Fraction) -> bool:
-        """By Taylor's theorem: the first k derivatives vanish at the guess, and the next nowhere near."""
-        around = span(guess, guess)
-        start, end = to_fraction(around.low), to_fraction(around.high)
-        if start > b + (b - a) or end < a - (b - a):
-            return False
-        for order in range(_HIGHEST_ORDER):
-            if self._enclose(order, start, end).sign:
-                return False
-            vanishing = self.formula if order == 0 else self.derivatives[order]
-            if not is_identically_zero(vanishing.xreplace({z: guess})):
-                return False
-            following = self._enclose(order + 1, min(a, start), max(b, end))
-            if not following.is_bounded:
-                return False
-            if following.sign:
-                return True
-        return False
+        # The formula may jump or blow up wherever a guard is zero, so those points count too.
+        taken = replaced(formula, {self.variable: z}, z)
+        points, finder = [low, high], RootFinder()
+        for guard in guards(taped(taken)):
+            inner = expression(guard.formula)
+            points = finder.ordered([*points, *(p for ends in pairwise(points) for p in finder.roots(inner, *ends))])
+        zeros = (zero for ends in pairwise(points) for zero in isolated_zeros(taped(taken), *map(taped, ends)))
+        shown = (Root(zero, taken) if zero.op == "root" else expression(zero) for zero in zeros)
+        return [*points[1:-1], *shown]

@@ -19,9 +19,9 @@ from symglm.batch.verdicts import Stated, Task, Tolerance, references, scientifi
 from symglm.errors import InputError
 from symglm.files.numerals import Number
 from symglm.files.table_file import RADIUS, TableFile, TableRow
-from symglm.formula.parser import as_number
 from symglm.inputs.axes import Place
 from symglm.inputs.network import Model, located
+from symglm.inputs.reading import as_number
 from symglm.methods.choice import as_digits, method_named
 
 _NOTHING = Tolerance(Fraction(0), Fraction(0), Fraction(0))

@@ -3,18 +3,15 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from flint import arb
 from numpy.typing import NDArray
 
 import symglm
 from symglm.batch.runner import Record
 from symglm.errors import InputError, suggestion
 from symglm.files.text import aligned, csv_text
-from symglm.formula.precision import from_fraction, widened, working_precision
 from symglm.inputs.axes import described
 from symglm.proof.value import Value
 
@@ -36,13 +33,7 @@ def _revived(entry: Any, digits: int) -> Any:
         return tuple(_revived(part, digits) for part in entry)
     if not is_value(entry):
         return {name: _revived(part, digits) for name, part in entry.items()} if isinstance(entry, dict) else entry
-    if entry["value"].endswith("inf"):
-        return Value._infinite(-1 if entry["value"][0] == "-" else 1, entry["grade"], digits, entry.get("reason"))
-    notes = {name: entry.get(name) for name in ("closed_form", "reason")}
-    with working_precision(4 * digits + 64):
-        radius = arb.pos_inf() if entry["radius"] == "inf" else from_fraction(Fraction(entry["radius"]))
-        ball = widened(from_fraction(Fraction(entry["value"])), radius)
-        return Value._from_ball(ball, entry["grade"], digits, **notes)
+    return Value._from_json(entry, digits)
 
 
 def _plain(entry: Any) -> str:

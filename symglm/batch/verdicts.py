@@ -10,8 +10,8 @@ from symglm.batch.runner import Record
 from symglm.batch.subject import Subject
 from symglm.errors import AccuracyError, InputError
 from symglm.files.numerals import Number
-from symglm.formula.parser import as_number
 from symglm.inputs.axes import Place
+from symglm.inputs.reading import as_number
 
 _DEFAULT_RTOL, _DEFAULT_ATOL = Fraction(1, 10**8), Fraction(1, 10**30)
 # No relative tolerance forgives rounding where the true value is zero.

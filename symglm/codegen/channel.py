@@ -6,10 +6,10 @@ import sympy as sp
 
 from symglm.algebra.core import SWITCHES, core_form
 from symglm.algebra.functions import x, z
-from symglm.analysis.laws import Shape
-from symglm.analysis.lowering import Lowered
 from symglm.codegen.formulas import FormulaWriter
 from symglm.codegen.plan import algebraic_inverse, cells_of, has_jump, invertible_parts, straight_form
+from symglm.model.components import Shape
+from symglm.model.lowering import Lowered
 from symglm.symbolic.cells import Cutter, FormulaCell
 from symglm.symbolic.moments import moment_branches
 from symglm.symbolic.monotone import Run

@@ -8,8 +8,8 @@ import sympy as sp
 from symglm.algebra.core import SWITCHES
 from symglm.algebra.functions import z
 from symglm.analysis.forms import moves
-from symglm.analysis.lowering import Branch
 from symglm.errors import InputError
+from symglm.model.lowering import Branch
 from symglm.symbolic.cells import Cutter, FormulaCell
 from symglm.symbolic.density import inverse_on, is_discrete, preimages
 from symglm.symbolic.expansion import affine

@@ -8,7 +8,7 @@ import sympy as sp
 from numpy.random import Generator
 
 from symglm.algebra.functions import z
-from symglm.analysis.laws import EXPONENTIAL, LAPLACE, LOGISTIC, UNIFORM, Atom, Component, Density, Gaussian, Shape
+from symglm.analysis.laws import EXPONENTIAL, LAPLACE, LOGISTIC, UNIFORM
 from symglm.errors import InputError
 from symglm.inputs.channel import Channel
 from symglm.inputs.distribution import Distribution
@@ -17,6 +17,7 @@ from symglm.inputs.weights import Weights
 from symglm.methods.floats.formulas import at, evaluator
 from symglm.methods.floats.laws import law_of
 from symglm.methods.floats.quadrature import Array, FloatPanels
+from symglm.model.components import Atom, Component, Density, Gaussian, Shape
 
 _STANDARD: dict[Shape, Callable[..., Array]] = {
     UNIFORM: Generator.uniform,

@@ -7,12 +7,15 @@ from functools import cached_property, lru_cache
 import sympy as sp
 
 from symglm.algebra.functions import Phi, z
-from symglm.analysis.laws import EXPONENTIAL, LAPLACE, LOGISTIC, NORMAL, UNIFORM, Shape
-from symglm.analysis.lowering import Branch, lower, shift_of
+from symglm.analysis.laws import EXPONENTIAL, LAPLACE, LOGISTIC, NORMAL, UNIFORM
+from symglm.analysis.lowering import lower
 from symglm.analysis.pieces import pieces
+from symglm.analysis.questions import shift_of
 from symglm.errors import InputError, NoProofError
 from symglm.inputs.channel import Channel
 from symglm.inputs.distribution import Distribution
+from symglm.model.components import Shape
+from symglm.model.lowering import Branch
 
 _DISTRIBUTION_FUNCTIONS = {
     NORMAL: Phi(z),

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from symglm.formula.compiler import POINTS, Algebra
+from symglm.formula.points import POINTS, Algebra
 
 Balls = NDArray[Any]
 
@@ -22,6 +22,5 @@ def _entrywise(function: Callable[..., Any]) -> Callable[..., Any]:
 ARRAYS = Algebra(
     constant=POINTS.constant,
     integer_power=POINTS.integer_power,
-    real_power=lambda base, exponent: _entrywise(lambda ball: POINTS.real_power(ball, exponent))(base),
     functions={name: _entrywise(function) for name, function in POINTS.functions.items()},
 )

@@ -7,11 +7,9 @@ same analytic function.
 
 from collections.abc import Callable
 
-import sympy as sp
 from flint import acb, arb
 
-from symglm.algebra.functions import Phi, Sigmoid, Softplus
-from symglm.formula.compiler import Algebra, constant, normal_cdf
+from symglm.formula.points import Algebra, normal_cdf
 
 _NOT_ANALYTIC = acb(arb.nan(), arb.nan())
 
@@ -92,18 +90,18 @@ _exp = _where(_anywhere, acb.exp)
 BOXES = Algebra(
     constant=acb,
     integer_power=_integer_power,
-    real_power=lambda base, exponent: _exp(_log(base) * constant(exponent)),
     functions={
-        sp.exp: _exp,
-        sp.log: _log,
-        sp.sin: _where(_anywhere, acb.sin),
-        sp.cos: _where(_anywhere, acb.cos),
-        sp.atan: _where(_off_imaginary_cuts(lambda: arb(1)), acb.atan),
-        sp.asinh: _where(_off_imaginary_cuts(lambda: arb(1)), acb.asinh),
-        sp.asin: _where(lambda u: bool(abs(u.real) < 1), acb.asin),
-        Phi: _where(_anywhere, _normal_cdf),
-        (sp.log, Phi): _where(lambda u: bool(abs(u.imag) < 1.4), _log_normal_cdf),
-        Sigmoid: _where(_anywhere, _sigmoid),
-        Softplus: _where(_off_imaginary_cuts(arb.pi), _softplus),
+        "power": lambda base, exponent: _exp(_log(base) * exponent),
+        "exp": _exp,
+        "log": _log,
+        "sin": _where(_anywhere, acb.sin),
+        "cos": _where(_anywhere, acb.cos),
+        "atan": _where(_off_imaginary_cuts(lambda: arb(1)), acb.atan),
+        "asinh": _where(_off_imaginary_cuts(lambda: arb(1)), acb.asinh),
+        "asin": _where(lambda u: bool(abs(u.real) < 1), acb.asin),
+        "Phi": _where(_anywhere, _normal_cdf),
+        ("log", "Phi"): _where(lambda u: bool(abs(u.imag) < 1.4), _log_normal_cdf),
+        "sigmoid": _where(_anywhere, _sigmoid),
+        "softplus": _where(_off_imaginary_cuts(arb.pi), _softplus),
     },
 )

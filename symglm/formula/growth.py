@@ -2,26 +2,28 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import reduce
+from functools import cache, partial, reduce
 from itertools import zip_longest
 
-import sympy as sp
 from flint import acb, arb
 
-from symglm.algebra.core import SWITCHES, core_form
-from symglm.algebra.functions import Phi, Sigmoid, Softplus
+from symglm.errors import NoProofError
 from symglm.formula.boxes import BOXES
-from symglm.formula.compiler import compile_formula, constant
-from symglm.formula.intervals import INFINITY, INTERVALS, NON_NEGATIVE, REALS, UNIT, Interval
+from symglm.formula.calculus import degree, derivative, guards, has_switch
+from symglm.formula.exact import expanded, is_zero
+from symglm.formula.intervals import INFINITY, INTERVALS, NON_NEGATIVE, REALS, UNIT, Interval, values_on
+from symglm.formula.points import compiled, constant
+from symglm.formula.polynomials import factored
 from symglm.formula.precision import from_fraction, to_fraction
+from symglm.formula.tape import HALF, PI, SWITCHES, ZERO, Node, absolute, add, apply, factors, node, replaced, terms
 
 _ONE = Interval(arb(1), arb(1))
 _ZERO = Interval(arb(0), arb(0))
 _LOG_POWER = Fraction(1, 16)
 _HIGHEST_ZERO = 6
-_NEAR = sp.Dummy("near", real=True)
 
 
 def _exact(number: Fraction) -> Interval:
@@ -112,131 +114,153 @@ def _sum(parts: list[Growth]) -> Growth:
     return _combine(parts, lambda *terms: reduce(Interval.__add__, terms))
 
 
-class _Ray:
-    """Finds the growth of formulas in `variable` on the ray from `start` to infinity."""
+def _over_one_denominator(formula: Node) -> Node | None:
+    """A sum of rational functions, such as 1 − z²/(1 + z²), as a product in which nothing cancels."""
+    is_rational = all(part.op in ("sum", "product", "name") or not part.free_symbols for part in formula.parts())
+    with suppress(NoProofError):
+        if is_rational and any(guard.formula.op == "sum" for guard in guards(formula)):
+            return product if len(terms(product := factored(formula))) < 2 else None
+    return None
 
-    def __init__(self, variable: sp.Symbol, start: arb) -> None:
-        self.variable, self.start = variable, start
+
+class _Ray:
+    """Finds the growth of formulas in one variable on the ray from `start` to infinity."""
+
+    def __init__(self, name: str, start: arb) -> None:
+        self.name, self.variable, self.start = name, node(name), start
+        self.growth = cache(self._growth)
 
     def _bounded_by(self, values: Interval) -> Growth:
         return Growth(self.start, values)
 
-    def _values(self, node: sp.Expr) -> Interval:
-        direct = compile_formula(node, (self.variable,), INTERVALS)(Interval(self.start, INFINITY))
-        return self.growth(node).values().meet(direct)
+    def _direct(self, formula: Node) -> Interval:
+        return values_on(formula, **{self.name: Interval(self.start, INFINITY)})
 
-    def growth(self, node: sp.Expr) -> Growth:
-        if node == self.variable:
+    def _values(self, formula: Node) -> Interval:
+        return self.growth(formula).values().meet(self._direct(formula))
+
+    def _growth(self, formula: Node) -> Growth:
+        if formula is self.variable:
             return Growth(self.start, _ONE, Fraction(1))
-        if not node.free_symbols:
-            return self._bounded_by(Interval.around(constant(node)))
-        if node.is_Mul:
-            return reduce(Growth.__mul__, map(self.growth, node.args))
-        if node.is_Add:
-            total = _sum([self.growth(term) for term in node.args])
-            if not total.factor.sign and (complemented := sp.Add(*map(self._complemented, node.args))) != node:
+        if not formula.has(self.name):
+            return self._bounded_by(Interval.around(constant(formula)))
+        if formula.op == "product" or len(factors(formula)) > 1:
+            return reduce(Growth.__mul__, (self._power(base, node(count)) for base, count in factors(formula)))
+        if formula.op == "sum":
+            total = _sum([self.growth(coefficient * part) for coefficient, part in terms(formula)])
+            if not total.factor.sign and (complemented := self._complemented(formula)) is not formula:
                 return self.growth(complemented)
-            return self._sharpened(node, total)
-        if node.is_Pow:
-            return self._power(*node.args)
-        if node.func is sp.exp:
-            return self._exponential(node.args[0])
-        direct = compile_formula(node, (self.variable,), INTERVALS)(Interval(self.start, INFINITY))
-        if node.func in (sp.Abs, sp.Max, sp.Min, sp.Piecewise):
-            if direct.is_bounded:
-                return self._bounded_by(direct)
-            cases = [case.expr for case in node.args] if node.func is sp.Piecewise else node.args
-            return _combine([self.growth(case) for case in cases], INTERVALS.functions[node.func])
-        return self._function(node, direct)
+            if not total.factor.sign and (fraction := _over_one_denominator(formula)) is not None:
+                return self.growth(fraction)
+            return self._sharpened(formula, total)
+        if formula.op == "power":
+            return self._power(*formula.args)
+        if formula.op == "exp":
+            return self._exponential(formula.args[0])
+        direct = self._direct(formula)
+        if formula.op not in SWITCHES:
+            return self._function(formula, direct)
+        if direct.is_bounded:
+            return self._bounded_by(direct)
+        parts = [self.growth(argument) for argument in formula.args]
+        if formula.op == "floor":
+            return _sum([*parts, self._bounded_by(-UNIT)])
+        if formula.op == "select":
+            return _combine(parts[1:], partial(INTERVALS.functions["select"], self._values(formula.args[0])))
+        return _combine(parts, INTERVALS.functions[formula.op])
 
-    def _complemented(self, term: sp.Expr) -> sp.Expr:
-        """c·Φ(u) as c − c·Φ(−u) where u is positive, so that the constants of a sum cancel exactly."""
-        factor, rest = term.as_coeff_Mul()
-        if rest.func in (Phi, Sigmoid) and self.growth(rest.args[0]).values().sign > 0:
-            return factor - factor * rest.func(-rest.args[0])
-        return term
+    def _complemented(self, formula: Node) -> Node:
+        """Each Φ(u) in a sum as 1 − Φ(−u) where u is positive, so that the constants cancel exactly."""
+        parts = []
+        for coefficient, part in terms(formula):
+            is_near_one = part.op in ("Phi", "sigmoid") and self.growth(part.args[0]).values().sign > 0
+            parts += (
+                [node(coefficient), -coefficient * apply(part.op, -part.args[0])]
+                if is_near_one
+                else [coefficient * part]
+            )
+        return add(parts)
 
-    def _sharpened(self, node: sp.Expr, found: Growth) -> Growth:
+    def _sharpened(self, formula: Node, found: Growth) -> Growth:
         """Where terms cancel: an analytic function of t = 1/x with a zero of order k at 0 is t^k·f⁽ᵏ⁾(ξ)/k!."""
-        if found.factor.sign or found.trend > 0:
+        if found.factor.sign or found.trend > 0 or has_switch(formula):
             return found
-        function, reach = node.xreplace({self.variable: 1 / _NEAR}), Interval.between(arb(0), 1 / self.start)
-        if function.has(*SWITCHES) or not compile_formula(function, (_NEAR,), BOXES)(acb(reach.ball())).is_finite():
+        function, reach = replaced(formula, {self.name: 1 / self.variable}), Interval.between(arb(0), 1 / self.start)
+        if not compiled(function, (self.name,), BOXES)(acb(reach.ball())).is_finite():
             return found
         order = 0
-        while order < _HIGHEST_ZERO and function.xreplace({_NEAR: sp.S.Zero}) == 0:
+        while order < _HIGHEST_ZERO and is_zero(replaced(function, {self.name: ZERO})):
             order += 1
-            function = function.diff(_NEAR) / order
-        if not order:
-            return found
-        return Growth(self.start, compile_formula(function, (_NEAR,), INTERVALS)(reach), Fraction(-order))
+            function = derivative(function, self.name) / order
+        return Growth(self.start, values_on(function, **{self.name: reach}), Fraction(-order)) if order else found
 
-    def _function(self, node: sp.Expr, direct: Interval) -> Growth:
-        argument = node.args[0]
+    def _function(self, formula: Node, direct: Interval) -> Growth:
+        name, argument = formula.op, formula.args[0]
         inner = self.growth(argument)
-        if node.func is sp.log and inner.factor.sign > 0:
-            return self._sharpened(node, self._logarithm(inner))
-        if node.func is sp.floor and not direct.is_bounded:
-            return _sum([inner, self._bounded_by(-UNIT)])
-        if node.func is Sigmoid and inner.values().sign < 0:
-            return self._exponential(argument) * self.growth(Sigmoid(-argument))
-        if node.func is Phi and (values := inner.values()).sign < 0:
+        if name == "log" and inner.factor.sign > 0:
+            return self._sharpened(formula, self._logarithm(inner))
+        if name == "sigmoid" and inner.values().sign < 0:
+            return self._exponential(argument) * self.growth(apply(name, -argument))
+        if name == "Phi" and (values := inner.values()).sign < 0:
             # Mills' ratio: for u < 0, Φ(u)·|u|/N(u) lies between u²/(1 + u²) and 1.
             ratio = Interval.between(1 - 1 / (1 + values.high * values.high), arb(1))
-            density = sp.exp(-(argument**2) / 2) / sp.sqrt(2 * sp.pi)
-            return self.growth(density) * self._power(-argument, -sp.S.One) * self._bounded_by(ratio)
-        if node.func is Softplus and inner.values().sign < 0:
+            density = apply("exp", -(argument**2) / 2) * (2 * PI) ** -HALF
+            return self.growth(density) * self._power(-argument, node(-1)) * self._bounded_by(ratio)
+        if name == "softplus" and inner.values().sign < 0:
             # For t = exp(u) < 1, log(1 + t) lies between t/2 and t.
             return self._exponential(argument) * self._bounded_by(Interval(arb(0.5), arb(1)))
-        if node.func is Softplus and not direct.is_bounded:
+        if name == "softplus" and not direct.is_bounded:
             rectified = _combine([inner], lambda values: values.hull(_ZERO).meet(NON_NEGATIVE))
             return _sum([inner if inner.factor.sign > 0 else rectified, self._bounded_by(UNIT)])
-        vanishes_at_zero = node.func in (sp.sin, sp.atan, sp.asin, sp.asinh)
-        if vanishes_at_zero and (inner.trend < 0 or not direct.is_bounded):
+        if name in ("sin", "atan", "asin", "asinh") and (inner.trend < 0 or not direct.is_bounded):
             # f(u) = u·f′(t) for some t between 0 and u.
-            slope = compile_formula(node.func(self.variable).diff(), (self.variable,), INTERVALS)
-            return inner * self._bounded_by(slope(inner.values().hull(_ZERO)))
-        arguments = [self._values(part) for part in node.args]
-        return self._bounded_by(INTERVALS.functions[node.func](*arguments))
+            slope = values_on(derivative(apply(name, "t"), "t"), t=inner.values().hull(_ZERO))
+            return inner * self._bounded_by(slope)
+        return self._bounded_by(INTERVALS.functions[name](self._values(argument)))
 
-    def _power(self, base: sp.Expr, exponent: sp.Expr) -> Growth:
-        inner = self.growth(base)
-        if exponent.is_Rational:
-            if exponent.is_Integer:
-                factor = INTERVALS.integer_power(inner.factor, int(exponent))
-            else:
-                factor = INTERVALS.real_power(inner.factor, exponent)
-            if factor.is_bounded:
-                return inner.shape_to(Fraction(exponent.p, exponent.q)).with_factor(factor)
-            if exponent.is_Integer:
-                return self._bounded_by(INTERVALS.integer_power(self._values(base), int(exponent)))
-        elif constant(exponent) > 0:
-            # b^e ≤ 1 + b^n whenever 0 < e ≤ n.
+    def _power(self, base: Node, exponent: Node) -> Growth:
+        inner, raised = self.growth(base), INTERVALS.functions["power"]
+        if exponent.free_symbols:
+            # A whole power of a negative number is real too.
+            is_positive = inner.factor.sign > 0
+            size = self._exponential(exponent * apply("log", base if is_positive else absolute(base)))
+            return size if is_positive else size.with_factor(size.factor * UNIT.hull(-UNIT))
+        if exponent.op == "number" and exponent.data == 1:
+            return inner
+        is_whole = exponent.op == "number" and exponent.data.denominator == 1
+
+        def of(values: Interval) -> Interval:
+            whole = partial(INTERVALS.integer_power, values)
+            return whole(int(exponent.data)) if is_whole else raised(values, Interval.around(constant(exponent)))
+
+        if exponent.op == "number" and of(inner.factor).is_bounded:
+            return inner.shape_to(exponent.data).with_factor(of(inner.factor))
+        if exponent.op != "number" and constant(exponent) > 0:
+            # |b|^e ≤ 1 + |b|^n whenever 0 < e ≤ n.
             ceiling = math.ceil(to_fraction(constant(exponent).upper()))
-            above = _sum([self._bounded_by(_ONE), self._power(base, sp.Integer(ceiling))])
-            return above.with_factor(above.factor * UNIT)
-        return self._bounded_by(INTERVALS.real_power(self._values(base), exponent))
+            above = _sum([self._bounded_by(_ONE), self._power(absolute(base), node(ceiling))])
+            return above.with_factor(above.factor * UNIT.hull(-UNIT))
+        return self._bounded_by(of(self._values(base)))
 
     def _logarithm(self, inner: Growth) -> Growth:
         # With s = _LOG_POWER, log x lies between min(0, log start)·(x/start)^s and x^s/s.
         power = from_fraction(_LOG_POWER)
         log_x = Interval.between(self.start.log().min(arb(0)) / self.start**power, 1 / power)
-        terms = [self._bounded_by(INTERVALS.functions[sp.log](inner.factor))]
+        parts = [self._bounded_by(INTERVALS.functions["log"](inner.factor))]
         if inner.degree:
-            terms.append(Growth(self.start, log_x * _exact(inner.degree), _LOG_POWER))
-        terms += [Growth(self.start, _exact(rate), Fraction(k)) for k, rate in enumerate(inner.rates, 1)]
-        return _sum(terms)
+            parts.append(Growth(self.start, log_x * _exact(inner.degree), _LOG_POWER))
+        parts += [Growth(self.start, _exact(rate), Fraction(k)) for k, rate in enumerate(inner.rates, 1)]
+        return _sum(parts)
 
-    def _exponential(self, exponent: sp.Expr) -> Growth:
-        if exponent.is_polynomial(self.variable):
-            exponent = sp.expand(exponent)
-        return reduce(Growth.__mul__, (self._exponential_of(term) for term in sp.Add.make_args(exponent)))
+    def _exponential(self, exponent: Node) -> Growth:
+        pairs = terms(exponent if degree(exponent, self.name) is None else expanded(exponent))
+        return reduce(Growth.__mul__, (self._exponential_of(*pair) for pair in pairs), self._bounded_by(_ONE))
 
-    def _exponential_of(self, term: sp.Expr) -> Growth:
-        coefficient, power = term.as_coeff_exponent(self.variable)
-        if coefficient.is_Rational and power.is_Integer and power > 0:
-            return self._monomial_exponential(_ONE, Fraction(coefficient.p, coefficient.q), int(power))
-        inner, values = self.growth(term), self._values(term)
+    def _exponential_of(self, coefficient: Fraction, part: Node) -> Growth:
+        (base, power), *others = factors(part)
+        if base is self.variable and power > 0 and not others:
+            return self._monomial_exponential(_ONE, coefficient, power)
+        inner, values = self.growth(coefficient * part), self._values(coefficient * part)
         if not values.is_bounded and inner.factor.high.is_finite() and inner.trend > 0:
             # Bound the exponent above by a monomial, and give up the lower bound.
             if inner.factor.high < 0:
@@ -246,13 +270,18 @@ class _Ray:
             rate = (inner * Growth(self.start, _ONE, Fraction(-power))).values().high
             if power >= 1 and rate.is_finite():
                 return self._monomial_exponential(UNIT, to_fraction(rate), power)
-        return self._bounded_by(INTERVALS.functions[sp.exp](values))
+        return self._bounded_by(INTERVALS.functions["exp"](values))
 
     def _monomial_exponential(self, factor: Interval, rate: Fraction, power: int) -> Growth:
         return Growth(self.start, factor, rates=_trimmed([Fraction(0)] * (power - 1) + [rate]))
 
 
-def growth(formula: sp.Expr, variable: sp.Symbol, start: arb) -> Growth:
-    """The growth of the formula for `variable` ≥ `start`, an exact positive number."""
-    found = _Ray(variable, start).growth(core_form(formula))
+def growth(formula: Node, name: str, start: arb, direction: int = 1) -> Growth:
+    """The growth in x of the formula at direction·x, for x ≥ `start`, an exact positive number."""
+    found = _Ray(name, start).growth(replaced(formula, {name: direction * node(name)}))
     return found if found.factor.low <= found.factor.high else Growth(start, REALS)
+
+
+def growth_beside(formula: Node, name: str, end: Node, side: int, start: arb) -> Growth:
+    """The same at end + side/x, which sends a finite end to infinity."""
+    return growth(replaced(formula, {name: end + side / node(name)}), name, start)

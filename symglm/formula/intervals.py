@@ -6,12 +6,13 @@ An interval encloses the values at those points of the argument where the formul
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
+from itertools import compress
 
-import sympy as sp
 from flint import arb
 
-from symglm.algebra.functions import Phi, Sigmoid, Softplus
-from symglm.formula.compiler import POINTS, Algebra, constant, repeated_product
+from symglm.formula.calculus import degree, derivative, guards, has_switch
+from symglm.formula.points import POINTS, Algebra, compiled, constant, repeated_product
+from symglm.formula.tape import Node
 
 INFINITY, MINUS_INFINITY = arb.pos_inf(), arb.neg_inf()
 
@@ -116,7 +117,19 @@ def _integer_power(base: Interval, power: int) -> Interval:
 
 _exp = _increasing(arb.exp, NON_NEGATIVE)
 _log = _increasing(arb.log, domain=NON_NEGATIVE)
-_sign = _increasing(arb.sgn, _SYMMETRIC_UNIT)
+
+
+def _power(base: Interval, exponent: Interval) -> Interval:
+    is_fractional = exponent.is_bounded and exponent.high.floor() < exponent.low
+    if base.low >= 0 or is_fractional:
+        return _exp(_log(base) * exponent)
+    size = _exp(_log(abs(base)) * exponent)
+    return size.hull(-size)
+
+
+def _select(test: Interval, *cases: Interval) -> Interval:
+    possible = test.low < 0, test.low <= 0 <= test.high, test.high > 0
+    return reduce(Interval.hull, list(compress(cases, possible)) or cases)
 
 
 def _oscillating(function: Callable[[arb], arb]) -> Callable[[Interval], Interval]:
@@ -126,29 +139,50 @@ def _oscillating(function: Callable[[arb], arb]) -> Callable[[Interval], Interva
 INTERVALS = Algebra(
     constant=Interval.around,
     integer_power=_integer_power,
-    real_power=lambda base, exponent: _exp(_log(base) * Interval.around(constant(exponent))),
     functions={
-        sp.exp: _exp,
-        sp.log: _log,
-        sp.sin: _oscillating(arb.sin),
-        sp.cos: _oscillating(arb.cos),
-        sp.atan: _increasing(arb.atan, Interval(arb(-2), arb(2))),
-        sp.asin: _increasing(arb.asin, Interval(arb(-2), arb(2)), _SYMMETRIC_UNIT),
-        sp.asinh: _increasing(arb.asinh),
-        Phi: _increasing(POINTS.functions[Phi], UNIT),
-        Sigmoid: _increasing(POINTS.functions[Sigmoid], UNIT),
-        Softplus: _increasing(POINTS.functions[Softplus], NON_NEGATIVE),
-        sp.Abs: abs,
-        sp.sign: _sign,
-        sp.Heaviside: lambda argument, at_zero: UNIT.hull(at_zero),
-        sp.floor: _increasing(arb.floor),
-        sp.Max: lambda *parts: Interval(max(p.low for p in parts), max(p.high for p in parts)),
-        sp.Min: lambda *parts: Interval(min(p.low for p in parts), min(p.high for p in parts)),
-        sp.Piecewise: lambda *cases: reduce(Interval.hull, cases),
+        "exp": _exp,
+        "log": _log,
+        "sin": _oscillating(arb.sin),
+        "cos": _oscillating(arb.cos),
+        "atan": _increasing(arb.atan, Interval(arb(-2), arb(2))),
+        "asin": _increasing(arb.asin, Interval(arb(-2), arb(2)), _SYMMETRIC_UNIT),
+        "asinh": _increasing(arb.asinh),
+        "Phi": _increasing(POINTS.functions["Phi"], UNIT),
+        "sigmoid": _increasing(POINTS.functions["sigmoid"], UNIT),
+        "softplus": _increasing(POINTS.functions["softplus"], NON_NEGATIVE),
+        "power": _power,
+        "abs": abs,
+        "floor": _increasing(arb.floor),
+        "max": lambda first, second: Interval(max(first.low, second.low), max(first.high, second.high)),
+        "select": _select,
     },
 )
 
 
-def span(low: sp.Expr, high: sp.Expr) -> Interval:
-    """An interval that contains [low, high], whose ends are exact constants or infinite."""
-    return Interval.between(*(arb.nan() if end in (sp.oo, -sp.oo) else constant(end) for end in (low, high)))
+def span(low: Node, high: Node) -> Interval:
+    """An interval that contains [low, high], whose ends are exact constants or endless."""
+    return Interval.between(constant(low), constant(high))
+
+
+def values_on(formula: Node, **sides: Interval) -> Interval:
+    return compiled(formula, tuple(sides), INTERVALS)(*sides.values())
+
+
+def is_analytic_on(formula: Node, **sides: Interval) -> bool:
+    """True only if it is, on the closed box and around it."""
+    signs = ((values_on(guard.formula, **sides).sign, guard.is_radicand) for guard in guards(formula))
+    return not has_switch(formula) and all(side > 0 or (side < 0 and not is_radicand) for side, is_radicand in signs)
+
+
+def tight_values(formula: Node, name: str, side: Interval, order: int = 1) -> Interval:
+    """The values of a formula in one variable, sharpened by this many derivatives where it is analytic."""
+    values = values_on(formula, **{name: side})
+    if not (
+        order and side.is_bounded and degree(formula, name) not in (0, 1) and is_analytic_on(formula, **{name: side})
+    ):
+        return values
+    slope, point = tight_values(derivative(formula, name), name, side, order - 1), compiled(formula, (name,), POINTS)
+    if slope.sign:
+        return values.meet(Interval.around(point(side.low)).hull(Interval.around(point(side.high))))
+    middle = (side.low + side.high) / 2
+    return values.meet(Interval.around(point(middle)) + slope * Interval.between(side.low - middle, side.high - middle))

@@ -7,19 +7,17 @@ import operator
 import re
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from decimal import Decimal, InvalidOperation
+from fractions import Fraction
 from typing import Any, NoReturn
 
 import mpmath
-import sympy as sp
 
 from symglm import limits
-from symglm.algebra.build import adopt, build, decimal_number
-from symglm.algebra.effort import limited_effort
-from symglm.algebra.functions import symbol, z
 from symglm.errors import InputError, suggestion
-from symglm.formula.vocabulary import FUNCTIONS, activation_named, function_named
+from symglm.formula.terms import FALSE, TRUE, Term, call, term
+from symglm.formula.vocabulary import FUNCTIONS, Builder, activation_named, function_named
 
 # Python reads `^` with the wrong precedence and `lambda` as a keyword; the rest comes from pasted text.
 _RESPELLINGS = {
@@ -34,24 +32,20 @@ _RESPELLINGS = {
 }
 _RESPELLINGS |= {"π": "pi", "Φ": "Phi", "≤": "<=", "≥": ">="}
 _TOKEN = re.compile(r"\blambda\b|.", re.DOTALL)
-_COMPARISONS = {ast.Lt: sp.Lt, ast.LtE: sp.Le, ast.Gt: sp.Gt, ast.GtE: sp.Ge, ast.Eq: sp.Eq, ast.NotEq: sp.Ne}
-_ARITHMETIC: dict[type, Callable[..., sp.Expr]] = {
+_COMPARISONS = {ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne"}
+_ARITHMETIC: dict[type, Callable[[Term, Term], Term]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
     ast.Div: operator.truediv,
-    ast.Pow: sp.Pow,
+    ast.Pow: operator.pow,
 }
-_CONNECTIVES = {ast.And: sp.And, ast.BitAnd: sp.And, ast.Or: sp.Or, ast.BitOr: sp.Or}
-_NOT_A_FORMULA = "This is Python code, not a formula: use numbers, names, + - * / ** and function calls."
-_CASES = "Write cases as Piecewise((z, z > 0), (0, True))."
-_HINTS = {
-    **dict.fromkeys(("where", "if", "ifelse"), _CASES),
-    **dict.fromkeys(("step", "theta", "θ"), "The step function is Heaviside(z)."),
-    **dict.fromkeys(("pow", "power", "square"), "Write a power as z**2 or z^2."),
-    "logistic": "The logistic function is sigmoid(z).",
-    "sinc": "Write sin(z)/z.",
-}
+_CONNECTIVES = {ast.And: "and", ast.BitAnd: "and", ast.Or: "or", ast.BitOr: "or"}
+
+TOO_DEEP = f"The formula nests more than {limits.NESTING} levels deep."
+TOO_LARGE = f"Numbers are limited to {limits.NUMBER_DIGITS} digits, and to sizes from 1e-1000 to 1e1000."
+CASES = "Write cases as Piecewise((z, z > 0), (0, True))."
+NOT_A_FORMULA = "This is Python code, not a formula: use numbers, names, + - * / ** and function calls."
 
 
 class _PointedError(InputError):
@@ -81,7 +75,7 @@ class Source:
         for position, character in enumerate(self._python):
             depth += (character in "([{") - (character in ")]}")
             if depth > limits.NESTING:
-                self._fail_at(position, f"The formula nests more than {limits.NESTING} levels deep.")
+                self._fail_at(position, TOO_DEEP)
             if character in "\\$":
                 self._fail_at(position, "Syntax error: write a formula as text, such as tanh(z)/2, not as LaTeX.")
             if character in "#;" or not character.isprintable():
@@ -95,28 +89,20 @@ class Source:
                 return ast.parse(self._python, mode="eval").body
         except SyntaxError as error:
             position = error.offset - 1 if error.offset else len(self._python)
-            self._fail_at(position, f"Syntax error: {error.msg}.{self._syntax_hint()}")
+            self._fail_at(position, f"Syntax error: {error.msg}.{self.syntax_hint()}")
         except (RecursionError, MemoryError):
-            raise InputError(f"The formula nests more than {limits.NESTING} levels deep.") from None
+            raise InputError(TOO_DEEP) from None
 
-    def _syntax_hint(self) -> str:
-        if re.search(r"\b(import|def|class|lambda\b.*:)", self.text):
-            return " " + _NOT_A_FORMULA
-        if re.match(r"\w+(\(\w+\))? ?=[^=]", self.text):
-            return " Write only the right-hand side."
-        if re.search(r"\.[*/^]", self.text):
-            return " Leave out the dot of .*, ./ and .^."
-        if "√" in self.text:
-            return " Write sqrt(z) for √z."
-        if re.search(r"= ?-?[0-9]+,[0-9]", self.text):
-            return " Decimals take a point: 0.5."
-        if re.search(rf"\b({'|'.join(FUNCTIONS)}) \w", self.text):
-            return " A function needs brackets, as in tanh(z)."
-        if self.text.count("|") >= 2:
-            return " Write abs(z) for |z|."
-        if re.search(r"\b[0-9.]+ ?[A-Za-z]|[\w)] \w|\)\w", self.text):
-            return " A product needs its *, as in 2*z."
+    def syntax_hint(self) -> str:
         return ""
+
+    def complaint(self, node: ast.expr) -> str:
+        """Why this part is no formula."""
+        return NOT_A_FORMULA
+
+    def inspected(self, part: Term) -> Term:
+        """Each part passes through here as it is read, so that an error in it can point at its place."""
+        return part
 
     def _fail_at(self, position: int, message: str) -> NoReturn:
         column = self._columns[min(position, len(self._python))]
@@ -136,9 +122,9 @@ class Source:
         except InputError as error:
             self.fail(node, str(error))
 
-    def formula(self, node: ast.expr, depth: int = 0) -> sp.Expr:
+    def formula(self, node: ast.expr, depth: int = 0) -> Term:
         if depth > limits.NESTING:
-            self.fail(node, f"The formula nests more than {limits.NESTING} levels deep.")
+            self.fail(node, TOO_DEEP)
         with self.pointing_at(node):
             match node:
                 case ast.Constant(value=int() | float() as value) if not isinstance(value, bool):
@@ -146,31 +132,19 @@ class Source:
                 case ast.Name(id=name):
                     return self._name(name)
                 case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=operand):
-                    operand_value = self.formula(operand, depth + 1)
-                    return -operand_value if isinstance(sign, ast.USub) else operand_value
+                    inner = self.formula(operand, depth + 1)
+                    return -inner if isinstance(sign, ast.USub) else inner
                 case ast.BinOp(op=operation) if type(operation) in _ARITHMETIC:
                     return self._chain(node, depth + 1)
-                case ast.Call(func=ast.Name(id=name)):
-                    return self._call(name, node, depth + 1)
+                case ast.Call(func=ast.Name(id=name)) if name.lower() == "piecewise":
+                    return self.inspected(self._piecewise(node, depth + 1))
+                case ast.Call(func=ast.Name(id=name)) if function := function_named(name):
+                    return self.inspected(self._call(name, function, node, depth + 1))
                 case ast.Compare() | ast.BoolOp() | ast.BinOp(op=ast.BitAnd() | ast.BitOr()):
-                    return build(sp.Piecewise, (1, self._condition(node, depth + 1)), (0, True))
-                case ast.Call(func=ast.Attribute(value=ast.Name(), attr=name)) if function_named(name):
-                    raise InputError(f"This is Python code, not a formula: write {name}(…) with no module.")
-                case ast.IfExp():
-                    raise InputError(_CASES)
-                case ast.Subscript(value=ast.Name(id=name)) if function_named(name):
-                    raise InputError(f"A function takes round brackets, as in {name}(z).")
-                case ast.BinOp(op=ast.Mod() | ast.FloorDiv()):
-                    raise InputError("Write mod(a, b) for a % b, and floor(a/b) for a // b.")
-                case ast.Constant(value=str()):
-                    raise InputError("Quotation marks cannot stand inside a formula.")
-                case ast.Tuple():
-                    raise InputError("A comma cannot stand here. Decimals take a point: 0.5.")
-                case ast.Call(func=ast.BinOp() | ast.Constant() | ast.Call(func=ast.Name())):
-                    raise InputError("A product needs its *, as in 2*(z + 1).")
-            raise InputError(_NOT_A_FORMULA)
+                    return self.inspected(call("piecewise", 1, self._condition(node, depth + 1), 0, TRUE))
+            raise InputError(self.complaint(node))
 
-    def _chain(self, node: ast.expr, depth: int) -> sp.Expr:
+    def _chain(self, node: ast.expr, depth: int) -> Term:
         # a + b + c + … is a deep tree but no nesting to its author.
         steps = []
         while isinstance(node, ast.BinOp) and type(node.op) in _ARITHMETIC:
@@ -178,97 +152,80 @@ class Source:
             node = node.left
         total = self.formula(node, depth)
         for operation, operand in reversed(steps):
-            total = build(operation, total, self.formula(operand, depth))
+            total = self.inspected(operation(total, self.formula(operand, depth)))
         return total
 
-    def _number(self, node: ast.Constant) -> sp.Rational:
+    def _number(self, node: ast.Constant) -> Term:
         digits = self._python.encode()[node.col_offset : node.end_col_offset].decode()
         try:
             return decimal_number(Decimal(digits))
         except InvalidOperation:
             raise InputError("Write numbers in decimal, with sizes from 1e-1000 to 1e1000.") from None
 
-    def _name(self, name: str) -> sp.Expr:
+    def _name(self, name: str) -> Term:
         if name == "pi":
-            return sp.pi
+            return call("pi")
         if name.startswith("_"):
-            raise InputError(_NOT_A_FORMULA)
+            raise InputError(NOT_A_FORMULA)
         if name.lower() in ("inf", "infinity", "nan", "oo"):
             raise InputError(f"'{name}' is not a finite number.")
         if activation := activation_named(name):
-            return activation(z)
+            return activation(term("z"))
         if name in FUNCTIONS:
             raise InputError(f"{name} needs an argument, as in {name}(z).")
-        return symbol("lambda" if name == "lambda_" else name)
+        return term("lambda" if name == "lambda_" else name)
 
-    def _call(self, name: str, call: ast.Call, depth: int) -> sp.Expr:
-        if name.lower() == "piecewise":
-            return self._piecewise(call, depth)
-        function = function_named(name)
-        if function is None:
-            if name.startswith("_") or name in ("eval", "exec", "open", "print", "compile", "getattr"):
-                raise InputError(_NOT_A_FORMULA)
-            raise InputError(f"Unknown function '{name}'. {_hint_for_call(name)}")
-        arguments = [self.formula(argument, depth) for argument in call.args]
-        keywords = {key: self.formula(value, depth) for key, value in self.keywords(call).items()}
+    def _call(self, name: str, function: Builder, node: ast.Call, depth: int) -> Term:
+        arguments = [self.formula(argument, depth) for argument in node.args]
+        keywords = {key: self.formula(value, depth) for key, value in self.keywords(node).items()}
         if activation_named(name):
             options = list(inspect.signature(function).parameters)[1:]
-            if options and not keywords and len(arguments) == 1 and arguments[0].is_number:
+            if options and not keywords and len(arguments) == 1 and not arguments[0].free_symbols:
                 raise InputError(f"This would be a constant. For the option, write {name}({options[0]}=…).")
-            arguments = arguments or [z]
+            arguments = arguments or [term("z")]
         check_arguments(name, function, arguments, keywords)
-        return build(function, *arguments, **keywords)
+        return function(*arguments, **keywords)
 
     def keywords(self, call: ast.Call) -> dict[str, ast.expr]:
         found = {}
         for keyword in call.keywords:
             if keyword.arg is None or keyword.arg in found:
-                self.fail(keyword, f"'{keyword.arg}' is given twice." if keyword.arg else _NOT_A_FORMULA)
+                self.fail(keyword, f"'{keyword.arg}' is given twice." if keyword.arg else NOT_A_FORMULA)
             found[keyword.arg] = keyword.value
         return found
 
-    def _piecewise(self, call: ast.Call, depth: int) -> sp.Expr:
-        cases = []
-        for case in call.args:
+    def _piecewise(self, node: ast.Call, depth: int) -> Term:
+        parts = []
+        for case in node.args:
             if not (isinstance(case, ast.Tuple) and len(case.elts) == 2):
                 self.fail(case, "Each case of Piecewise is a pair (value, condition).")
-            cases.append((self.formula(case.elts[0], depth), self._condition(case.elts[1], depth)))
-        if call.keywords or all(condition == sp.false for _, condition in cases):
-            raise InputError(_CASES)
-        return build(sp.Piecewise, *cases)
+            parts += [self.formula(case.elts[0], depth), self._condition(case.elts[1], depth)]
+        if node.keywords or not parts:
+            raise InputError(CASES)
+        return call("piecewise", *parts)
 
-    def _condition(self, node: ast.expr, depth: int) -> sp.Basic:
+    def _condition(self, node: ast.expr, depth: int) -> Term:
         if depth > limits.NESTING:
-            self.fail(node, f"The formula nests more than {limits.NESTING} levels deep.")
+            self.fail(node, TOO_DEEP)
         match node:
             case ast.Constant(value=bool() as value):
-                return sp.true if value else sp.false
+                return TRUE if value else FALSE
             case ast.Name(id="true" | "otherwise"):
-                return sp.true
+                return TRUE
             case ast.Compare(left=left, ops=relations, comparators=rest) if all(
                 type(relation) in _COMPARISONS for relation in relations
             ):
                 sides = [self.formula(side, depth + 1) for side in (left, *rest)]
                 links = zip(relations, sides, sides[1:], strict=False)
-                return sp.And(*(build(_COMPARISONS[type(relation)], a, b) for relation, a, b in links))
+                return call("and", *(call(_COMPARISONS[type(relation)], a, b) for relation, a, b in links))
             case ast.BoolOp(op=connective, values=parts):
-                return _CONNECTIVES[type(connective)](*(self._condition(part, depth + 1) for part in parts))
+                return call(_CONNECTIVES[type(connective)], *(self._condition(part, depth + 1) for part in parts))
             case ast.BinOp(op=ast.BitAnd() | ast.BitOr() as bitwise, left=left, right=right):
                 both = self._condition(left, depth + 1), self._condition(right, depth + 1)
-                return _CONNECTIVES[type(bitwise)](*both)
+                return call(_CONNECTIVES[type(bitwise)], *both)
             case ast.UnaryOp(op=ast.Not() | ast.Invert(), operand=operand):
-                return sp.Not(self._condition(operand, depth + 1))
+                return call("not", self._condition(operand, depth + 1))
         self.fail(node, "Expected a condition such as z > 0, (z > 0) & (z < 1) or True.")
-
-
-def _hint_for_call(name: str) -> str:
-    if name.lower() in _HINTS:
-        return _HINTS[name.lower()]
-    if len(name) == 1 or name == "pi":
-        return f"A product needs its *, as in {name}*(z + 1)."
-    if name in ("normal", "bernoulli", "rademacher", "uniform"):
-        return f"Give a random variable a name, as in z + A with --random 'A={name}(…)'."
-    return suggestion(name, [*FUNCTIONS, "Piecewise"])
 
 
 def check_arguments(name: str, function: Callable[..., Any], given: list[Any], keywords: dict[str, Any]) -> None:
@@ -284,37 +241,23 @@ def check_arguments(name: str, function: Callable[..., Any], given: list[Any], k
         raise InputError(f"Wrong arguments for {name}: {error}.") from None
 
 
-def as_formula(given: Any) -> sp.Expr:
-    """An exact SymPy expression from text, a Python or mpmath number, or a SymPy expression."""
-    if isinstance(given, str):
-        source = Source(given)
-        with limited_effort():
-            return source.formula(source.tree)
-    if isinstance(given, sp.Lambda) and len(given.variables) == 1:
-        return as_formula(given(z))
-    if isinstance(given, sp.Expr):
-        with nullcontext() if given.is_Atom else limited_effort():
-            return adopt(given)
+def decimal_number(number: Decimal) -> Term:
+    if not number.is_finite():
+        raise InputError(f"{number} is not a finite number.")
+    if len(number.as_tuple().digits) > limits.NUMBER_DIGITS or abs(number.adjusted()) > limits.NUMBER_DIGITS:
+        raise InputError(TOO_LARGE)
+    return term(number)
+
+
+def plain_number(given: Any) -> Term | None:
+    """From a number of Python, NumPy or mpmath. A float stands for the decimal that it prints as."""
     if getattr(given, "ndim", None) == 0 and not isinstance(given, numbers.Number):
         given = given[()]
     if isinstance(given, numbers.Rational) and not isinstance(given, bool):
-        return build(sp.Rational, int(given.numerator), int(given.denominator))
+        return term(Fraction(int(given.numerator), int(given.denominator)))
     if hasattr(given, "_mpf_") and mpmath.isfinite(given):
         mantissa, exponent = mpmath.libmp.to_man_exp(given._mpf_)
-        return (-1 if given < 0 else 1) * abs(int(mantissa)) * build(sp.Pow, sp.Integer(2), sp.Integer(exponent))
+        return term((-1 if given < 0 else 1) * abs(int(mantissa))) * term(2) ** int(exponent)
     if isinstance(given, Decimal | numbers.Real) and not isinstance(given, bool):
         return decimal_number(Decimal(str(given)))
-    if callable(given):
-        raise InputError("A Python function cannot be analysed. Give a formula, as 'tanh(z)' or sp.tanh(sg.z).")
-    raise InputError(f"Expected a number or a formula, not {type(given).__name__} {given!r:.40}.")
-
-
-def as_number(given: Any, name: str) -> sp.Expr:
-    """An exact real constant; `name` says in an error what it was for."""
-    try:
-        number = as_formula(given)
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
-    if number.free_symbols:
-        raise InputError(f"{name} must be a number, not '{number}'.")
-    return number
+    return None

@@ -46,3 +46,10 @@ def float_below(ball: arb) -> float:
 def widened(ball: arb, error: arb) -> arb:
     """The ball with `error` added to its radius."""
     return ball + arb(0, error.abs_upper()) if error.is_finite() else arb.nan()
+
+
+def rational_above(ball: arb, bits: int = 8) -> Fraction:
+    """A short rational at or just above a positive ball."""
+    mantissa, exponent = map(int, ball.upper().man_exp())
+    spare = max(0, mantissa.bit_length() - bits)
+    return -(-mantissa >> spare) * Fraction(2) ** (exponent + spare)

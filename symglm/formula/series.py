@@ -1,10 +1,8 @@
 """Taylor series with ball coefficients, truncated at the order of the argument."""
 
-import sympy as sp
 from flint import arb_series
 
-from symglm.algebra.functions import Phi, Sigmoid, Softplus
-from symglm.formula.compiler import Algebra, constant, normal_cdf, repeated_product
+from symglm.formula.points import Algebra, normal_cdf, repeated_product
 
 
 def _sigmoid(u: arb_series) -> arb_series:
@@ -25,17 +23,17 @@ def _asinh(u: arb_series) -> arb_series:
 SERIES = Algebra(
     constant=lambda ball: ball,
     integer_power=repeated_product,
-    real_power=lambda base, exponent: (base.log() * constant(exponent)).exp(),
     functions={
-        sp.exp: arb_series.exp,
-        sp.log: arb_series.log,
-        sp.sin: arb_series.sin,
-        sp.cos: arb_series.cos,
-        sp.atan: arb_series.atan,
-        sp.asin: arb_series.asin,
-        sp.asinh: _asinh,
-        Phi: normal_cdf,
-        Sigmoid: _sigmoid,
-        Softplus: _softplus,
+        "power": lambda base, exponent: (base.log() * exponent).exp(),
+        "exp": arb_series.exp,
+        "log": arb_series.log,
+        "sin": arb_series.sin,
+        "cos": arb_series.cos,
+        "atan": arb_series.atan,
+        "asin": arb_series.asin,
+        "asinh": _asinh,
+        "Phi": normal_cdf,
+        "sigmoid": _sigmoid,
+        "softplus": _softplus,
     },
 )

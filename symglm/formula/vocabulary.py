@@ -1,80 +1,86 @@
 """The functions and named activations that a formula may use. A name is only a formula."""
 
+import math
 import re
 from collections.abc import Callable, Iterable
-
-import sympy as sp
+from fractions import Fraction
 
 from symglm import limits
-from symglm.algebra.functions import Phi, z
-from symglm.algebra.settling import settled
 from symglm.errors import InputError
+from symglm.formula.exact import is_negative
+from symglm.formula.meaning import meaning
+from symglm.formula.terms import TRUE, Term, call, term
 
-Builder = Callable[..., sp.Expr]
+Builder = Callable[..., Term]
 
-
-def _clip(value: sp.Expr, low: sp.Expr, high: sp.Expr) -> sp.Expr:
-    if (low - high).is_positive:
-        raise InputError(f"clip needs low ≤ high, but {low} > {high}.")
-    return settled(sp.Min, settled(sp.Max, value, low), high)
-
-
-def _sigmoid(u: sp.Expr) -> sp.Expr:
-    return 1 / (1 + sp.exp(-u))
+_Z, _ONE, _HALF = term("z"), term(1), term(Fraction(1, 2))
+_ONE_HUNDREDTH, _NORMAL_QUARTILE = term(Fraction(1, 100)), term(Fraction("0.67449"))
 
 
-def _log(u: sp.Expr, base: sp.Expr = sp.E) -> sp.Expr:
-    if base.is_positive is False:
-        raise InputError(f"The base of a logarithm must be positive, not {base}.")
-    return sp.log(u) / sp.log(base)
+def _clip(value: Term, low: Term, high: Term) -> Term:
+    if is_negative(meaning(high - low)):
+        raise InputError(f"clip needs low ≤ high, but {meaning(low)} > {meaning(high)}.")
+    return call("min", call("max", value, low), high)
 
 
-def _hermite(degree: sp.Expr, u: sp.Expr = z) -> sp.Expr:
-    if not (degree.is_Integer and 0 <= degree <= limits.HERMITE_DEGREE):
-        raise InputError(f"hermite(n, z) needs a whole number n from 0 to {limits.HERMITE_DEGREE}, not {degree}.")
-    return sp.hermite_prob(degree, z).xreplace({z: u})
+def _sigmoid(u: Term) -> Term:
+    return _ONE / (_ONE + call("exp", -u))
 
 
-def _extreme(function: Builder) -> Builder:
-    return lambda first, second, *others: settled(function, first, second, *others)
+def _softplus(u: Term) -> Term:
+    return call("log", _ONE + call("exp", u))
 
 
-def _unary(function: Builder) -> Builder:
-    return lambda u: settled(function, u)
+def _log(u: Term, base: Term | None = None) -> Term:
+    if base is not None and (meaning(base).is_zero or is_negative(meaning(base))):
+        raise InputError(f"The base of a logarithm must be positive, not {meaning(base)}.")
+    return call("log", u) if base is None else call("log", u) / call("log", base)
 
 
-_ONE_HUNDREDTH = sp.Rational(1, 100)
-_NORMAL_QUARTILE = sp.Rational("0.67449")
+def _hermite(degree: Term, u: Term = _Z) -> Term:
+    if (order := meaning(degree)).op != "number" or order.data not in range(limits.HERMITE_DEGREE + 1):
+        raise InputError(f"hermite(n, z) needs a whole number n from 0 to {limits.HERMITE_DEGREE}, not {order}.")
+    n = int(order.data)
+    coefficients = [Fraction(math.perm(n, 2 * k), (-2) ** k * math.factorial(k)) for k in range(n // 2 + 1)]
+    return call("add", *(term(coefficient) * u ** (n - 2 * k) for k, coefficient in enumerate(coefficients)))
 
 
-def _leaky_relu(u: sp.Expr, slope: sp.Expr = _ONE_HUNDREDTH) -> sp.Expr:
-    return sp.Piecewise((u, settled(sp.Gt, u, sp.S.Zero)), (slope * u, True))
+def _extreme(op: str) -> Builder:
+    return lambda first, second, *others: call(op, first, second, *others)
 
 
-def _door(u: sp.Expr, width: sp.Expr = _NORMAL_QUARTILE) -> sp.Expr:
-    return settled(sp.sign, settled(sp.Abs, u) - width)
+def _unary(op: str) -> Builder:
+    return lambda u: call(op, u)
 
 
-def _elu(u: sp.Expr, alpha: sp.Expr = sp.S.One) -> sp.Expr:
-    return sp.Piecewise((u, settled(sp.Gt, u, sp.S.Zero)), (alpha * (sp.exp(u) - 1), True))
+def _leaky_relu(u: Term, slope: Term = _ONE_HUNDREDTH) -> Term:
+    return call("piecewise", u, call("gt", u, 0), slope * u, TRUE)
+
+
+def _door(u: Term, width: Term = _NORMAL_QUARTILE) -> Term:
+    return call("sign", call("abs", u) - width)
+
+
+def _elu(u: Term, alpha: Term = _ONE) -> Term:
+    return call("piecewise", u, call("gt", u, 0), alpha * (call("exp", u) - 1), TRUE)
 
 
 ACTIVATIONS: dict[str, Builder] = {
     "linear": lambda u: u,
-    "relu": lambda u: settled(sp.Max, u, sp.S.Zero),
+    "relu": lambda u: call("max", u, 0),
     "leaky_relu": _leaky_relu,
-    "relu6": lambda u: _clip(u, sp.S.Zero, sp.Integer(6)),
-    "hard_tanh": lambda u: _clip(u, -sp.S.One, sp.S.One),
-    "hard_sigmoid": lambda u: _clip(u / 6 + sp.S.Half, sp.S.Zero, sp.S.One),
-    "sign": _unary(sp.sign),
-    "abs": _unary(sp.Abs),
+    "relu6": lambda u: _clip(u, term(0), term(6)),
+    "hard_tanh": lambda u: _clip(u, term(-1), _ONE),
+    "hard_sigmoid": lambda u: _clip(u / 6 + _HALF, term(0), _ONE),
+    "sign": _unary("sign"),
+    "abs": _unary("abs"),
     "door": _door,
-    "tanh": _unary(sp.tanh),
-    "erf": _unary(sp.erf),
+    "tanh": _unary("tanh"),
+    "erf": _unary("erf"),
     "sigmoid": _sigmoid,
-    "softplus": lambda u: sp.log(1 + sp.exp(u)),
+    "softplus": _softplus,
     "elu": _elu,
-    "gelu": lambda u: u * Phi(u),
+    "gelu": lambda u: u * call("Phi", u),
     "silu": lambda u: u * _sigmoid(u),
 }
 
@@ -84,26 +90,25 @@ _INVERSES = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
 
 FUNCTIONS: dict[str, Builder] = {
     **ACTIVATIONS,
-    **{name: _unary(getattr(sp, name)) for name in (*_ELEMENTARY, "erfc", "floor", "ceiling")},
-    **{prefix + name: _unary(getattr(sp, "a" + name)) for name in _INVERSES for prefix in ("a", "arc")},
-    "ceil": _unary(sp.ceiling),
+    **{name: _unary(name) for name in (*_ELEMENTARY, "erfc", "floor", "ceiling", "Phi")},
+    **{prefix + name: _unary("a" + name) for name in _INVERSES for prefix in ("a", "arc")},
+    "ceil": _unary("ceiling"),
     "log": _log,
-    "ln": _unary(sp.log),
-    "cbrt": lambda u: sp.sign(u) * sp.cbrt(sp.Abs(u)),
-    "max": _extreme(sp.Max),
-    "min": _extreme(sp.Min),
+    "ln": _unary("log"),
+    "cbrt": lambda u: call("sign", u) * call("abs", u) ** Fraction(1, 3),
+    "max": _extreme("max"),
+    "min": _extreme("min"),
     "clip": _clip,
-    "heaviside": lambda u, at_zero=sp.S.Half: settled(sp.Heaviside, u, at_zero),
+    "heaviside": lambda u, at_zero=_HALF: call("heaviside", u, at_zero),
     "hermite": _hermite,
-    "Phi": _unary(Phi),
 }
 
 # As NumPy and PyTorch spell them. Unless it is called or is the whole activation, such a name is still a parameter.
 BORROWED_ACTIVATIONS: dict[str, Builder] = {
     "identity": ACTIVATIONS["linear"],
     "swish": ACTIVATIONS["silu"],
-    "mish": lambda u: u * sp.tanh(sp.log(1 + sp.exp(u))),
-    "softsign": lambda u: u / (1 + sp.Abs(u)),
+    "mish": lambda u: u * call("tanh", _softplus(u)),
+    "softsign": lambda u: u / (_ONE + call("abs", u)),
 }
 BORROWED: dict[str, Builder] = {
     **BORROWED_ACTIVATIONS,
@@ -112,12 +117,12 @@ BORROWED: dict[str, Builder] = {
     "minimum": FUNCTIONS["min"],
     "clamp": _clip,
     "expit": _sigmoid,
-    "expm1": lambda u: sp.exp(u) - 1,
-    "log1p": lambda u: sp.log(1 + u),
-    "log2": lambda u: _log(u, sp.Integer(2)),
-    "log10": lambda u: _log(u, sp.Integer(10)),
-    "round": lambda u: sp.floor(u + sp.S.Half),
-    "mod": lambda u, period: u - period * sp.floor(u / period),
+    "expm1": lambda u: call("exp", u) - 1,
+    "log1p": lambda u: call("log", _ONE + u),
+    "log2": lambda u: _log(u, term(2)),
+    "log10": lambda u: _log(u, term(10)),
+    "round": lambda u: call("floor", u + _HALF),
+    "mod": lambda u, period: u - period * call("floor", u / period),
 }
 
 
@@ -129,7 +134,7 @@ def spelled(name: str, known: Iterable[str]) -> str | None:
 def activation_named(name: str) -> Builder | None:
     """The builder behind a name that may stand alone, such as `relu`, `ReLU` or `He3`."""
     if hermite := re.fullmatch(r"(?:He|[Hh]ermite)_?([0-9]{1,4})", name):
-        return lambda u: _hermite(sp.Integer(hermite[1]), u)
+        return lambda u: _hermite(term(int(hermite[1])), u)
     return ACTIVATIONS.get(spelled(name, ACTIVATIONS) or "")
 
 

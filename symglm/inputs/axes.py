@@ -14,8 +14,8 @@ import sympy as sp
 from symglm import limits
 from symglm.algebra.order import sign
 from symglm.errors import InputError
-from symglm.formula.parser import as_number
 from symglm.inputs.parameters import as_name
+from symglm.inputs.reading import as_number
 
 Axes = dict[str, tuple[str, ...]]
 Place = dict[str, str]

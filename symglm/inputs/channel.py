@@ -1,24 +1,24 @@
 """An activation together with its random variables."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import sympy as sp
 
 from symglm import limits
-from symglm.algebra.build import substitute
-from symglm.algebra.functions import symbol, z
+from symglm.algebra.build import expression
+from symglm.algebra.functions import z
+from symglm.algebra.taping import term_of
 from symglm.algebra.text import as_text
 from symglm.errors import InputError, suggestion
-from symglm.formula.parser import Source, as_formula
+from symglm.formula.terms import Term, term
 from symglm.formula.vocabulary import ACTIVATIONS, BORROWED_ACTIVATIONS
-from symglm.inputs.distribution import Distribution
+from symglm.inputs.distribution import LABEL, Distribution
 from symglm.inputs.parameters import as_name
+from symglm.inputs.reading import HintingSource, as_term
 from symglm.model.families import names_a_family
-
-LABEL = symbol("Y")
-"""The random variable that stands for the output when a channel is given as a likelihood."""
+from symglm.model.lowering import Laws
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -35,6 +35,7 @@ class Channel:
 
     formula: sp.Expr
     random: tuple[tuple[sp.Symbol, Distribution], ...]
+    _term: Term = field(compare=False)
 
     def __init__(self, formula: Any, random: Mapping[Any, Any] | None = None) -> None:
         if not isinstance(random, Mapping | None):
@@ -42,23 +43,26 @@ class Channel:
         laws = {as_name(name, "random variable"): Distribution(law) for name, law in (random or {}).items()}
         is_new = not isinstance(formula, Channel)
         if not is_new:
-            formula, laws = formula.formula, dict(formula.random) | laws
-        elif isinstance(formula, Distribution) or (isinstance(formula, str) and names_a_family(Source(formula).tree)):
-            formula, laws = LABEL, {LABEL: Distribution(formula)} | laws
+            formula, laws = formula._term, dict(formula.random) | laws
+        elif isinstance(formula, Distribution) or (
+            isinstance(formula, str) and names_a_family(HintingSource(formula).tree)
+        ):
+            formula, laws = term(LABEL.name), {LABEL: Distribution(formula)} | laws
         elif isinstance(formula, sp.Expr):
             drawn = {node for node in formula.free_symbols if hasattr(node, "pspace")}
             laws |= {as_name(node.symbol, "random variable"): Distribution(node) for node in drawn}
-            formula = as_formula(formula.xreplace({node: node.symbol for node in drawn}))
+            formula = as_term(formula.xreplace({node: node.symbol for node in drawn}))
         else:
             borrowed = BORROWED_ACTIVATIONS.get(formula.strip().lower()) if isinstance(formula, str) else None
-            formula = borrowed(z) if borrowed and not laws else as_formula(formula)
-        if not laws and formula.free_symbols and not formula.has(z) and is_new:
-            raise InputError(_without_z(formula))
-        _check_variables(formula, laws)
+            formula = borrowed(term("z")) if borrowed and not laws else as_term(formula)
         self._set(formula, laws)
+        if not laws and self.formula.free_symbols and not self.formula.has(z) and is_new:
+            raise InputError(_without_z(self.formula))
+        _check_variables(self.formula, laws)
 
-    def _set(self, formula: sp.Expr, laws: Mapping[sp.Symbol, Distribution]) -> None:
-        object.__setattr__(self, "formula", formula)
+    def _set(self, typed: Term, laws: Mapping[sp.Symbol, Distribution]) -> None:
+        object.__setattr__(self, "_term", typed)
+        object.__setattr__(self, "formula", expression(typed))
         object.__setattr__(self, "random", tuple(sorted(laws.items(), key=lambda item: item[0].name)))
 
     def __repr__(self) -> str:
@@ -80,18 +84,23 @@ class Channel:
         symbols = self.formula.free_symbols.union(*(law.free_symbols for _, law in self.random))
         return frozenset(symbols - {z, *dict(self.random)})
 
+    @property
+    def _typed(self) -> tuple[Term, Laws]:
+        return self._term, tuple((name.name, law._terms) for name, law in self.random)
+
     def _bound(self, values: Mapping[sp.Symbol, sp.Expr]) -> "Channel":
         used = {name: value for name, value in values.items() if name in self.parameters}
         if not used:
             return self
+        typed = self._term.with_values({name.name: term_of(value) for name, value in used.items()})
         try:
-            formula = substitute(self.formula, used)
+            formula = expression(typed)
         except InputError as error:
             settings = ", ".join(f"{name} = {value}" for name, value in used.items())
             raise InputError(f"In {self.formula} with {settings}: {error}") from None
         bound = object.__new__(Channel)
         laws = {name: law._bound(used) for name, law in self.random}
-        bound._set(formula, {name: law for name, law in laws.items() if name in formula.free_symbols})
+        bound._set(typed, {name: law for name, law in laws.items() if name in formula.free_symbols})
         return bound
 
 

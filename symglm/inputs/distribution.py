@@ -1,21 +1,30 @@
 """A probability distribution on the real line: a prior, a random variable, or a likelihood in z."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import sympy as sp
 
-from symglm.algebra.build import substitute
+from symglm.algebra.build import expression
 from symglm.algebra.effort import limited_effort
-from symglm.algebra.functions import x, z
-from symglm.algebra.order import compare, is_identically_zero, sign
+from symglm.algebra.functions import symbol, z
+from symglm.algebra.order import is_identically_zero, sign
+from symglm.algebra.taping import term_of
 from symglm.analysis.domain import check_real, divergence, limited_analysis, negative_point
-from symglm.analysis.laws import Component, Density, Gaussian, Poisson, Shape
-from symglm.analysis.pieces import pieces
-from symglm.errors import InputError, NoProofError
-from symglm.formula.parser import Source
+from symglm.errors import InputError
+from symglm.formula.exact import compare, is_negative
+from symglm.formula.meaning import meaning
+from symglm.formula.tape import node
+from symglm.formula.terms import Term, call, term
+from symglm.inputs.reading import HintingSource
+from symglm.model.components import Component, Components, Density, Gaussian, Poisson, Shape
+from symglm.model.facts import vanishes
 from symglm.model.families import read_components
+from symglm.model.lowering import Laws
+
+LABEL = symbol("Y")
+"""The random variable that stands for the output when a channel is given as a likelihood."""
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -26,15 +35,16 @@ class Distribution:
     Distribution('gauss_bernoulli(p=0.3)')
     """
 
-    components: tuple[Component, ...]
+    components: Components
     text: str = field(compare=False)
+    _terms: Components = field(compare=False)
 
     def __init__(self, law: Any) -> None:
         if isinstance(law, Distribution):
-            self._set(law.components, law.text)
+            self._set(law._terms, law.text)
             return
         if isinstance(law, str):
-            source = Source(law)
+            source = HintingSource(law)
             with limited_effort():
                 self._set(read_components(source, source.tree), source.text)
         elif isinstance(law, sp.Expr):
@@ -47,8 +57,9 @@ class Distribution:
             raise InputError(f"Expected a distribution such as 'normal()', not {type(law).__name__} {law!r:.40}.")
         self._check()
 
-    def _set(self, components: tuple[Component, ...], text: str) -> None:
-        object.__setattr__(self, "components", components)
+    def _set(self, terms: Components, text: str) -> None:
+        object.__setattr__(self, "components", tuple(part.mapped(expression, expression) for part in terms))
+        object.__setattr__(self, "_terms", terms)
         object.__setattr__(self, "text", text)
 
     def __repr__(self) -> str:
@@ -64,16 +75,18 @@ class Distribution:
         holders += [part.shape for part in self.components if isinstance(part, Density)]
         return frozenset(symbol for holder in holders for symbol in holder.free_symbols)
 
+    @property
+    def _typed(self) -> tuple[Term, Laws]:
+        """As a channel whose output is drawn from this law."""
+        return term(LABEL.name), ((LABEL.name, self._terms),)
+
     def _bound(self, values: Mapping[sp.Symbol, sp.Expr]) -> "Distribution":
         used = {name: value for name, value in values.items() if name in self.free_symbols}
         if not used:
             return self
-        outside_x = {name: value for name, value in used.items() if name != x}
-        components = []
-        for part in self.components:
-            if isinstance(part, Density):
-                part = replace(part, shape=part.shape.mapped(lambda formula: substitute(formula, outside_x)))
-            components.append(part.mapped(lambda formula: substitute(formula, used)))
+        given = {name.name: term_of(value) for name, value in used.items()}
+        outside_x = {name: value for name, value in given.items() if name != "x"}
+        components = [p.mapped(lambda f: f.with_values(given), lambda f: f.with_values(outside_x)) for p in self._terms]
         settings = ", ".join(f"{name} = {value}" for name, value in used.items())
         bound = object.__new__(Distribution)
         bound._set(tuple(components), f"{self.text} with {settings}")
@@ -83,20 +96,20 @@ class Distribution:
     def _check(self) -> None:
         try:
             with limited_analysis():
-                for part in self.components:
+                for part in self._terms:
                     _check_component(part)
-                _check_total(sp.Add(*(part.weight for part in self.components)))
+                _check_total(call("add", *(part.weight for part in self._terms)))
         except InputError as error:
             raise InputError(f"In {self.text:.200}: {error}") from None
 
 
-def _check_not_negative(formula: sp.Expr, name: str) -> None:
-    if not formula.free_symbols and sign(formula) < 0:
-        raise InputError(f"{name} is negative ({formula}).")
-    if formula.free_symbols == {z}:
-        check_real(formula, z)
-        if (point := negative_point(formula, z, -sp.oo, sp.oo)) is not None:
-            raise InputError(f"{name} {formula} is negative at z = {float(point):.4g}.")
+def _check_not_negative(typed: Term, name: str) -> None:
+    if is_negative(meaning(typed)):
+        raise InputError(f"{name} is negative ({expression(typed)}).")
+    if typed.free_symbols == {"z"}:
+        check_real(typed, "z")
+        if (point := negative_point(meaning(typed), "z")) is not None:
+            raise InputError(f"{name} {expression(typed)} is negative at z = {point:.4g}.")
 
 
 def _check_component(part: Component) -> None:
@@ -111,35 +124,28 @@ def _check_component(part: Component) -> None:
             _check_shape(part.shape)
 
 
-def _check_shape(shape: Shape) -> None:
+def _check_shape(typed: Shape) -> None:
+    shape = typed.mapped(meaning)
     if compare(shape.low, shape.high) >= 0:
         raise InputError("low must be less than high.")
-    support = (x, shape.low, shape.high)
-    check_real(shape.density, *support)
+    support = "x", shape.low, shape.high
+    check_real(typed.density, *support)
     if (point := negative_point(shape.density, *support)) is not None:
-        raise InputError(f"the density is negative at x = {float(point):.4g}.")
+        raise InputError(f"the density is negative at x = {point:.4g}.")
     if place := divergence(shape.density, *support):
         raise InputError(f"the density has no finite integral: it diverges {place}.")
-    if place := divergence(x**2 * shape.density, *support):
+    if place := divergence(node("x") ** 2 * shape.density, *support):
         raise InputError(f"the distribution has no second moment: it diverges {place}.")
-    if _vanishes(shape.density, *support):
+    if vanishes(shape.density, *support):
         raise InputError("the density is zero everywhere.")
 
 
-def _vanishes(formula: sp.Expr, variable: sp.Symbol, low: sp.Expr, high: sp.Expr) -> bool:
-    if is_identically_zero(formula):
-        return True
-    try:
-        return all(is_identically_zero(piece.formula) for piece in pieces(formula, variable, low, high))
-    except NoProofError:
-        return False
-
-
-def _check_total(total: sp.Expr) -> None:
+def _check_total(typed: Term) -> None:
+    total = expression(typed)
     if not total.free_symbols and sign(total - 1):
         shown = total if total.is_Integer else float(total) if float(total) != 1 else f"1 + {float(total - 1):.1e}"
         raise InputError(f"the probabilities sum to {shown}, not 1. Numbers are exact: write 1/3 for a third.")
-    if total.free_symbols == {z} and not _vanishes(total - 1, z, -sp.oo, sp.oo):
+    if total.free_symbols == {z} and not (vanishes(meaning(typed) - 1) or is_identically_zero(total - 1)):
         raise InputError(
             f"the probabilities sum to {total}, which was not shown to be 1 for every z. "
             "If it is, write the last one as 1 minus the others."

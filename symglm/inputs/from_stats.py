@@ -5,11 +5,13 @@ from sympy.stats.crv import SingleContinuousPSpace
 from sympy.stats.frv import SingleFinitePSpace
 from sympy.stats.rv import RandomSymbol
 
-from symglm.algebra.build import adopt
 from symglm.algebra.functions import x
-from symglm.analysis.laws import Atom, Density, Shape
+from symglm.algebra.taping import term_of
 from symglm.errors import InputError
-from symglm.model.families import FAMILIES, Components
+from symglm.formula.terms import term
+from symglm.inputs.reading import as_term
+from symglm.model.components import Atom, Components, Density, Shape
+from symglm.model.families import FAMILIES
 
 _FAMILY_OF = {
     "NormalDistribution": lambda mean, std: FAMILIES["normal"](mean, std=std),
@@ -19,6 +21,10 @@ _FAMILY_OF = {
     "ExponentialDistribution": FAMILIES["exponential"],
     "PoissonDistribution": FAMILIES["poisson"],
 }
+_SUPPORT_OF = {
+    "FrechetDistribution": lambda shape, scale, location: (location, sp.oo),
+    "KumaraswamyDistribution": lambda *_: (sp.S.Zero, sp.S.One),
+}
 
 
 def components_of(variable: sp.Expr) -> Components:
@@ -27,12 +33,13 @@ def components_of(variable: sp.Expr) -> Components:
     space = variable.pspace
     law = space.distribution
     if family := _FAMILY_OF.get(type(law).__name__):
-        return family(*map(adopt, law.args))
+        return family(*map(as_term, law.args))
     if isinstance(space, SingleFinitePSpace):
-        return tuple(Atom(adopt(sp.S(weight)), adopt(sp.S(value))) for value, weight in law.dict.items())
+        return tuple(Atom(as_term(sp.S(weight)), as_term(sp.S(value))) for value, weight in law.dict.items())
     if isinstance(space, SingleContinuousPSpace) and isinstance(law.set, sp.Interval):
-        low, high = (end if end.is_infinite else adopt(end) for end in (law.set.start, law.set.end))
+        support = _SUPPORT_OF.get(type(law).__name__, lambda *_: law.set.args[:2])(*law.args)
+        low, high = (term_of(end) if end.is_infinite else as_term(end) for end in support)
         # The constant factor often holds special functions, and normalising makes it unnecessary.
-        density = adopt(law.pdf(x).as_independent(x, as_Add=False)[1])
-        return (Density(sp.S.One, Shape(density, low, high, normalized=False)),)
+        density = as_term(law.pdf(x).as_independent(x, as_Add=False)[1])
+        return (Density(term(1), Shape(density, low, high)),)
     raise InputError(f"The law of {variable} is neither finite nor given by a density on an interval.")

@@ -12,10 +12,10 @@ from symglm.algebra.build import substitute
 from symglm.algebra.functions import z
 from symglm.algebra.order import sign
 from symglm.errors import InputError
-from symglm.formula.parser import as_formula
 from symglm.inputs.channel import Channel, as_prior
 from symglm.inputs.distribution import Distribution
 from symglm.inputs.parameters import as_values, check_all_set, check_known
+from symglm.inputs.reading import as_formula
 from symglm.inputs.weights import Weights, as_weights, is_near
 
 

@@ -7,7 +7,7 @@ import sympy as sp
 
 from symglm.algebra.functions import z
 from symglm.errors import InputError, suggestion
-from symglm.formula.parser import as_formula, as_number
+from symglm.inputs.reading import as_formula, as_number
 
 Values = dict[sp.Symbol, sp.Expr]
 

@@ -8,7 +8,6 @@ from typing import Any, cast
 from symglm import limits
 from symglm.errors import AccuracyError, InputError, NoProofError, suggestion
 from symglm.methods.protocol import Method
-from symglm.proof.value import Grade
 
 _PACKAGES = {"certified": "certified", "mpmath": "mpmath", "float": "floats"}
 
@@ -19,10 +18,6 @@ def method_named(name: str) -> Method:
     if not isinstance(name, str) or name not in _PACKAGES:
         raise InputError(f"Unknown method {name!r:.40}. {suggestion(str(name), _PACKAGES)}")
     return cast(Method, import_module(f"symglm.methods.{_PACKAGES[name]}"))
-
-
-def grade_of(method: str) -> Grade:
-    return "certified" if method == "certified" else "estimated"
 
 
 def carrying(error: AccuracyError, best: Any) -> AccuracyError:

@@ -1,23 +1,28 @@
 """The mean of a formula over a standard Gaussian."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import sympy as sp
 from flint import arb
 
 from symglm import runtime
-from symglm.analysis.lowering import lower
-from symglm.errors import AccuracyError
-from symglm.formula.compiler import constant
+from symglm.algebra.taping import ball_of
+from symglm.analysis.lowering import lower, on_tape
+from symglm.errors import AccuracyError, InputError, NoProofError
 from symglm.formula.precision import working_precision
 from symglm.inputs.channel import Channel
-from symglm.methods.choice import as_digits, bits_for, grade_of, method_named
-from symglm.methods.refinement import Balls, refine
-from symglm.methods.scalars import as_label, bound_channel
-from symglm.proof.value import Value
+from symglm.methods.certified import advised
+from symglm.methods.choice import as_digits, bits_for, method_named
+from symglm.methods.refinement import Values, refine, rough_sizes
+from symglm.methods.scalars import bound_channel, labelled
+from symglm.proof.scalars import Balls, certified_mean
+from symglm.proof.value import Value, estimated
 from symglm.symbolic.cells import Cutter
 from symglm.symbolic.moments import average
+from symglm.symbolic.symbols import Normal
 
 _NAME = "the mean"
 
@@ -28,14 +33,11 @@ def _closed_form(channel: Channel) -> sp.Expr | None:
     return None if formula.has(sp.Integral, sp.Sum) or cutter.normalizers else formula
 
 
-def _guess(channel: Channel, closed_form: sp.Expr | None) -> arb | None:
-    """A rough size, which only sets the tolerance."""
-    try:
-        if closed_form is not None:
-            return constant(closed_form)
-        return method_named("float").expectation(channel, sp.S.One, arb(1e-3))
-    except Exception:  # whatever stops the floats must not stop a proof
-        return None
+def _size_of(closed_form: sp.Expr | None) -> arb | None:
+    """It only sets the first tolerance. Without it, a rough proof costs less than floats would."""
+    with suppress(NoProofError, InputError):
+        return None if closed_form is None else ball_of(closed_form.rewrite(Normal, sp.exp))
+    return None
 
 
 def expect(
@@ -52,19 +54,25 @@ def expect(
     True
     """
     channel, digits = bound_channel(formula, sp.S.One, parameters, power=1), as_digits(digits)
-    chosen, closed_form = method_named(method), _closed_form(channel)
+    method_named(method)
+    closed_form = _closed_form(channel)
 
-    def compute(tolerances: Balls) -> Balls:
-        return {_NAME: chosen.expectation(channel, sp.S.One, tolerances[_NAME])}
+    def compute(tolerances: Balls, name: str = method) -> Values:
+        if name == "certified":
+            with advised():
+                return {_NAME: certified_mean(on_tape(channel), tolerances[_NAME], digits)}
+        return {_NAME: estimated(method_named(name).expectation(channel, sp.S.One, tolerances[_NAME]), digits)}
 
-    def package(balls: Balls) -> tuple[Value, dict[str, Value]]:
-        value = Value._from_ball(balls[_NAME], grade_of(method), digits, closed_form=as_label(closed_form))
-        return value, {_NAME: value}
+    def package(values: Values) -> Value:
+        return labelled(values[_NAME], closed_form)
 
     with runtime.time_budget(time_budget), working_precision(bits_for(digits)):
+        if method == "certified":
+            return refine(compute, package, {_NAME: _size_of(closed_form)}, digits)
+        in_floats = partial(compute, {_NAME: arb(10) ** -digits}, "float")
         if method != "float":
-            return refine(compute, package, {_NAME: _guess(channel, closed_form)}, digits)
-        value = package(compute({_NAME: arb(10) ** -digits}))[0]
+            return refine(compute, package, rough_sizes(in_floats, [_NAME]), digits)
+        value = package(in_floats())
     if not value._is_finite:
         raise AccuracyError("The mean is beyond the range of floats.", value)
     return value

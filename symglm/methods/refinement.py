@@ -1,18 +1,19 @@
 """Turns a request for digits into absolute tolerances, and repeats the work until they are met."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from math import isfinite
 from typing import TypeVar
 
 from flint import arb
 
-from symglm.errors import AccuracyError
+from symglm.errors import AccuracyError, InputError, OutOfTimeError
 from symglm.methods.choice import carrying
+from symglm.proof.scalars import Balls
 from symglm.proof.value import Value
 from symglm.runtime import seconds_left
 
 Result = TypeVar("Result")
-Balls = Mapping[str, arb]
+Values = Mapping[str, Value]
 
 _ATTEMPTS = 4
 # The rest of the allowed radius is for printing, and for a size that was guessed a little too large.
@@ -34,12 +35,12 @@ def _tolerance(known: arb | None, digits: int) -> arb:
 
 
 def refine(
-    compute: Callable[[Balls], Balls],
-    package: Callable[[Balls], tuple[Result, Mapping[str, Value]]],
+    compute: Callable[[Balls], Values],
+    package: Callable[[Values], Result],
     guesses: Mapping[str, arb | None],
     digits: int,
 ) -> Result:
-    """Call `compute` with a tolerance for each name in `guesses` until every packaged value has `digits` digits.
+    """Call `compute` with a tolerance for each name in `guesses` until every value has `digits` digits.
 
     If that fails, the AccuracyError carries the best result so far.
     """
@@ -50,15 +51,25 @@ def refine(
     for attempt, goal in enumerate([*coarse, *[digits] * _ATTEMPTS]):
         slack = arb(100) ** -max(0, attempt - len(coarse) - 1)
         try:
-            balls = compute({name: _tolerance(ball, goal) * slack for name, ball in known.items()})
+            values = compute({name: _tolerance(ball, goal) * slack for name, ball in known.items()})
         except AccuracyError as error:
             raise carrying(error, best) from None
-        best, values = package(balls)
+        best = package(values)
         short = [name for name, value in values.items() if not value._is_accurate]
         if not short:
             return best
-        for name, ball in balls.items():
-            guess = known[name]
+        for name, value in values.items():
+            ball, guess = value._ball(), known[name]
             if goal == digits or guess is None or ball.rad() < guess.rad() or not ball.overlaps(guess):
                 known[name] = ball
     raise AccuracyError(f"{digits} digits were not reached for {', '.join(short)}.", best)
+
+
+def rough_sizes(estimate: Callable[[], Values], names: Iterable[str]) -> Mapping[str, arb | None]:
+    """From floats. They only set the tolerances, so they need no proof, and are missing where floats refuse."""
+    try:
+        return {name: value._ball() for name, value in estimate().items()}
+    except (AccuracyError, InputError) as error:
+        if isinstance(error, OutOfTimeError):
+            raise
+        return dict.fromkeys(names)

@@ -3,62 +3,62 @@
 import ast
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-
-import sympy as sp
+from fractions import Fraction
 
 from symglm import limits
-from symglm.algebra.functions import x, z
-from symglm.analysis.laws import (
+from symglm.errors import InputError, suggestion
+from symglm.formula.exact import is_endless, is_negative
+from symglm.formula.meaning import meaning
+from symglm.formula.parser import Source, check_arguments
+from symglm.formula.tape import Node
+from symglm.formula.terms import Term, term
+from symglm.formula.vocabulary import function_named, spelled
+from symglm.model.components import (
     EXPONENTIAL,
     LAPLACE,
+    LINE,
     LOGISTIC,
     UNIFORM,
     Atom,
-    Component,
+    Components,
     Density,
     Gaussian,
     Poisson,
     Shape,
 )
-from symglm.errors import InputError, suggestion
-from symglm.formula.parser import Source, check_arguments
-from symglm.formula.vocabulary import function_named, spelled
 
-_ZERO, _ONE, _HALF = sp.S.Zero, sp.S.One, sp.S.Half
-Components = tuple[Component, ...]
+_ZERO, _ONE, _HALF = term(0), term(1), term(Fraction(1, 2))
 
 
-def _normal(
-    mean: sp.Expr = _ZERO, *, var: sp.Expr | None = None, std: sp.Expr | None = None, weight: sp.Expr = _ONE
-) -> Components:
+def _normal(mean: Term = _ZERO, *, var: Term | None = None, std: Term | None = None, weight: Term = _ONE) -> Components:
     if var is not None and std is not None:
         raise InputError("Give either var= or std=, not both.")
-    if std is not None and std.is_negative:
-        raise InputError(f"std must not be negative, but it is {std}.")
+    if std is not None and is_negative(meaning(std)):
+        raise InputError(f"std must not be negative, but it is {meaning(std)}.")
     return (Gaussian(weight, mean, std**2 if std is not None else _ONE if var is None else var),)
 
 
-def _gauss_bernoulli(
-    p: sp.Expr, *, mean: sp.Expr = _ZERO, var: sp.Expr | None = None, std: sp.Expr | None = None
-) -> Components:
-    return (Atom(1 - p, _ZERO), *_normal(mean, var=var, std=std, weight=p))
+def _gauss_bernoulli(p: Term, *, mean: Term = _ZERO, var: Term | None = None, std: Term | None = None) -> Components:
+    return (Atom(_ONE - p, _ZERO), *_normal(mean, var=var, std=std, weight=p))
 
 
-def _density(formula: sp.Expr, low: sp.Expr = -sp.oo, high: sp.Expr = sp.oo) -> Components:
-    in_another_name = formula.free_symbols and not formula.has(x) and (high - low).is_infinite
-    if z in formula.free_symbols or x in low.free_symbols | high.free_symbols or in_another_name:
+def _density(formula: Term, low: Term = LINE[0], high: Term = LINE[1]) -> Components:
+    in_another_name = (
+        formula.free_symbols and not formula.has("x") and any(is_endless(meaning(end)) for end in (low, high))
+    )
+    if formula.has("z") or low.has("x") or high.has("x") or in_another_name:
         raise InputError("Write a density as a formula in x, as in density(exp(-x**4)), with constant ends.")
-    return (Density(_ONE, Shape(formula, low, high, normalized=False)),)
+    return (Density(_ONE, Shape(formula, low, high)),)
 
 
 FAMILIES: dict[str, Callable[..., Components]] = {
     "normal": lambda mean=_ZERO, *, var=None, std=None: _normal(mean, var=var, std=std),
-    "rademacher": lambda p=_HALF: (Atom(1 - p, -_ONE), Atom(p, _ONE)),
-    "bernoulli": lambda p: (Atom(1 - p, _ZERO), Atom(p, _ONE)),
+    "rademacher": lambda p=_HALF: (Atom(_ONE - p, term(-1)), Atom(p, _ONE)),
+    "bernoulli": lambda p: (Atom(_ONE - p, _ZERO), Atom(p, _ONE)),
     "gauss_bernoulli": _gauss_bernoulli,
     "uniform": lambda low=_ZERO, high=_ONE: (Density(_ONE, UNIFORM, low, high - low),),
     "laplace": lambda scale=_ONE, *, mean=_ZERO: (Density(_ONE, LAPLACE, mean, scale),),
-    "exponential": lambda rate=_ONE: (Density(_ONE, EXPONENTIAL, _ZERO, 1 / rate),),
+    "exponential": lambda rate=_ONE: (Density(_ONE, EXPONENTIAL, _ZERO, _ONE / rate),),
     "logistic": lambda scale=_ONE, *, mean=_ZERO: (Density(_ONE, LOGISTIC, mean, scale),),
     "poisson": lambda rate: (Poisson(_ONE, rate),),
     "density": _density,
@@ -84,7 +84,7 @@ def _family_name(node: ast.expr) -> str | None:
     return spelled(head.id, _NAMES) or head.id if isinstance(head, ast.Name) else None
 
 
-def mixed(parts: Iterable[tuple[sp.Expr, Components]]) -> Components:
+def mixed(parts: Iterable[tuple[Term, Components]]) -> Components:
     return tuple(replace(part, weight=weight * part.weight) for weight, group in parts for part in group)
 
 
@@ -112,16 +112,16 @@ def _read_named(source: Source, call: ast.Call) -> Components:
     if name in ("normal", "gauss_bernoulli") and len(call.args) > 1:
         source.fail(call.args[1], "A bare second argument is ambiguous: write var=… or std=….")
 
-    def argument(node: ast.expr) -> sp.Expr:
+    def argument(node: ast.expr) -> Term:
         infinite = ast.unparse(node).lstrip("+-") in ("inf", "oo") and name == "density"
-        return (-sp.oo if ast.unparse(node)[0] == "-" else sp.oo) if infinite else source.formula(node)
+        return LINE[ast.unparse(node)[0] != "-"] if infinite else source.formula(node)
 
     arguments = [argument(node) for node in call.args]
     keywords = {key: argument(value) for key, value in source.keywords(call).items()}
     check_arguments(name, FAMILIES[name], arguments, keywords)
-    if name in _CONFUSED_WITH and arguments == [z]:
+    if name in _CONFUSED_WITH and arguments == [term("z")]:
         raise InputError(f"{name}(…) is a distribution. The function is {_CONFUSED_WITH[name]}(z).")
-    if name == "exponential" and sp.S.Zero in (*arguments, *keywords.values()):
+    if name == "exponential" and any(meaning(rate).is_zero for rate in (*arguments, *keywords.values())):
         raise InputError("The rate must be positive.")
     return FAMILIES[name](*arguments, **keywords)
 
@@ -130,12 +130,12 @@ def _read_discrete(source: Source, call: ast.Call) -> Components:
     table = call.args[0] if len(call.args) == 1 and not call.keywords else None
     if not isinstance(table, ast.Dict) or not table.keys:
         raise InputError("Write discrete({value: probability, …}).")
-    atoms: dict[sp.Expr, Atom] = {}
+    atoms: dict[Node, Atom] = {}
     for key, probability in zip(table.keys, table.values, strict=True):
         value = source.formula(key or table)
-        if value in atoms:
-            source.fail(key or table, f"The value {value} is listed twice.")
-        atoms[value] = Atom(source.formula(probability), value)
+        if meaning(value) in atoms:
+            source.fail(key or table, f"The value {meaning(value)} is listed twice.")
+        atoms[meaning(value)] = Atom(source.formula(probability), value)
     return tuple(atoms.values())
 
 

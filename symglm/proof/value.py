@@ -10,9 +10,13 @@ import mpmath
 from flint import arb
 from mpmath.libmp import from_man_exp, from_rational, round_ceiling, to_rational
 
-from symglm.algebra.order import compare
-from symglm.formula.parser import as_formula, as_number
-from symglm.formula.precision import from_fraction, to_fraction, widened
+from symglm.errors import InputError
+from symglm.formula.exact import compare
+from symglm.formula.meaning import meaning
+from symglm.formula.parser import Source, plain_number
+from symglm.formula.precision import from_fraction, to_fraction, widened, working_precision
+from symglm.formula.tape import Node, node
+from symglm.formula.terms import call
 
 Grade = Literal["certified", "estimated"]
 
@@ -37,6 +41,16 @@ def _text(number: Decimal) -> str:
     return "0" if not number else format(number, "f" if -5 <= number.adjusted() < 16 else "e").replace("e+", "e")
 
 
+def _as_node(number: Any) -> Node:
+    """From a number, from text, or from the text of a SymPy constant, in which E is Euler's number."""
+    if (typed := plain_number(number)) is None:
+        source = Source(str(number))
+        typed = source.formula(source.tree).with_values({} if isinstance(number, str) else {"E": call("exp", 1)})
+    if typed.free_symbols:
+        raise InputError(f"The number must be a number, not {number!r:.40}.")
+    return meaning(typed)
+
+
 def allowed_radius(size: Any, digits: int) -> Any:
     """The radius that `digits` digits allow around a number of this size, a Fraction or a float."""
     unit = Fraction(1, 10**digits)
@@ -58,12 +72,16 @@ class Value:
     reason: str | None = None
 
     @staticmethod
-    def _from_ball(ball: arb, grade: Grade, digits: int, **notes: str | None) -> "Value":
-        return replace(estimated(ball, digits, **notes), grade=grade)
-
-    @staticmethod
-    def _infinite(sign: int, grade: Grade, digits: int, reason: str | None = None) -> "Value":
-        return Value(sign * mpmath.inf, mpmath.mpf(0), grade, digits, reason=reason)
+    def _from_json(entry: dict[str, Any], digits: int) -> "Value":
+        """Reads back what `to_json` wrote, as when a row comes from a worker or a journal."""
+        with working_precision(4 * digits + 64):
+            mid, radius = (
+                arb(float(text)) if "inf" in text else from_fraction(Fraction(text))
+                for text in (entry["value"], entry["radius"])
+            )
+            ball = mid if infinite_side(mid) else widened(mid, radius)
+            notes = {name: entry.get(name) for name in ("closed_form", "reason")}
+            return replace(estimated(ball, digits, **notes), grade=entry["grade"])
 
     def _ball(self) -> arb:
         if not self._is_finite:
@@ -89,11 +107,11 @@ class Value:
             return self.contains(centre - reach) and self.contains(centre + reach)
         if isinstance(number, float | mpmath.mpf) and not mpmath.isfinite(number):
             return bool(self.mid == number)
-        point = as_number(number, "The number")
+        point = _as_node(number)
         if not self._is_finite:
             return bool(mpmath.isinf(self.radius))
         mid, radius = _exactly(self.mid), _exactly(self.radius)
-        return compare(as_formula(mid - radius), point) <= 0 <= compare(as_formula(mid + radius), point)
+        return compare(node(mid - radius), point) <= 0 <= compare(node(mid + radius), point)
 
     def _printed(self) -> tuple[Decimal, Decimal]:
         """The decimal value, and a decimal radius that also covers the rounding of that value."""

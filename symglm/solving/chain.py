@@ -22,13 +22,13 @@ from symglm.algebra.functions import z
 from symglm.algebra.order import sign
 from symglm.analysis.lowering import lower
 from symglm.analysis.pieces import split
+from symglm.analysis.questions import affine_slope
 from symglm.analysis.roots import RootFinder
 from symglm.errors import InputError, NoProofError
 from symglm.inputs.channel import Channel
 from symglm.inputs.distribution import Distribution
 from symglm.inputs.network import Model
 from symglm.inputs.weights import Weights
-from symglm.methods.exact import affine_slope
 from symglm.solving.spectrum import Spectrum
 
 Source = Channel | Distribution
@@ -103,7 +103,7 @@ def as_model(model: Any, parameters: Any) -> Model:
 def affine_parts(source: Source) -> tuple[sp.Expr, sp.Expr] | None:
     """The squared slope and the variance that is added, if the output is affine in z with Gaussian noise."""
     lowered = lower(source)
-    if (slope := affine_slope(lowered)) is None:
+    if (slope := affine_slope(source)) is None:
         return None
     return slope**2, slope**2 * lowered.noise_before + lowered.noise_after
 

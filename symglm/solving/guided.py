@@ -9,9 +9,9 @@ import numpy as np
 import sympy as sp
 from flint import arb
 
+from symglm.algebra.taping import ball_of as constant
 from symglm.analysis.lowering import lower
 from symglm.errors import NoProofError
-from symglm.formula.compiler import constant
 from symglm.formula.precision import to_fraction, widened
 from symglm.methods.choice import method_named
 from symglm.methods.protocol import Point

@@ -9,10 +9,11 @@ import sympy as sp
 
 from symglm.algebra.core import SWITCHES, core_form
 from symglm.algebra.functions import Phi, Sigmoid, Softplus, z
-from symglm.analysis.laws import Shape
-from symglm.analysis.lowering import Branch, lower
+from symglm.analysis.lowering import lower
 from symglm.analysis.roots import RootFinder
 from symglm.errors import NoProofError
+from symglm.model.components import Shape
+from symglm.model.lowering import Branch
 from symglm.solving.chain import Chain, Source, is_discrete
 
 _ONE_LAYER = "Barbier, Krzakala, Macris, Miolane and Zdeborová (arXiv:1708.03395)"

@@ -8,8 +8,8 @@ import sympy as sp
 from symglm.algebra.functions import z
 from symglm.algebra.order import rational_between
 from symglm.analysis.forms import moves
-from symglm.analysis.lowering import Branch, Lowered
 from symglm.errors import NoProofError
+from symglm.model.lowering import Branch, Lowered
 from symglm.symbolic.cells import Cutter, FormulaCell, integral, reduced
 from symglm.symbolic.equations import dimension
 from symglm.symbolic.expansion import affine

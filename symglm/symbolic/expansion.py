@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import sympy as sp
 
 from symglm.algebra.functions import Phi, z
-from symglm.analysis.lowering import Branch
+from symglm.model.lowering import Branch
 from symglm.symbolic.symbols import Normal
 
 _MOST_PRODUCTS = 2_500

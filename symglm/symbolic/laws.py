@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import sympy as sp
 
 from symglm.algebra.functions import x, z
-from symglm.analysis.laws import Atom, Component, Density, Gaussian, Poisson
 from symglm.inputs.channel import Channel
 from symglm.inputs.distribution import Distribution
+from symglm.model.components import Atom, Component, Density, Gaussian, Poisson
 from symglm.symbolic.cells import Cutter, integral
 from symglm.symbolic.equations import Equation, Sentence, listed
 from symglm.symbolic.naming import renamed_shape

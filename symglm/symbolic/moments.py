@@ -6,9 +6,10 @@ from functools import lru_cache
 import sympy as sp
 
 from symglm.algebra.functions import Phi, z
-from symglm.analysis.lowering import Branch, Lowered, lower
+from symglm.analysis.lowering import lower
 from symglm.inputs.channel import Channel
 from symglm.inputs.distribution import Distribution
+from symglm.model.lowering import Branch, Lowered
 from symglm.symbolic.cells import Cutter, FormulaCell, integral, reduced
 from symglm.symbolic.gaussian import factored
 from symglm.symbolic.symbols import Limit, Normal, k

@@ -8,12 +8,12 @@ from dataclasses import replace
 import sympy as sp
 
 from symglm.algebra.functions import symbol, x
-from symglm.analysis.laws import Shape
-from symglm.analysis.lowering import Branch, Lowered
 from symglm.errors import InputError
 from symglm.inputs.channel import Channel
 from symglm.inputs.distribution import Distribution
 from symglm.inputs.validity import check_channel
+from symglm.model.components import Shape
+from symglm.model.lowering import Branch, Lowered
 
 Sample = dict[sp.Symbol, sp.Expr]
 

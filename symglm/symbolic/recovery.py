@@ -13,9 +13,9 @@ import sympy as sp
 
 from symglm.algebra.functions import x, z
 from symglm.algebra.order import is_identically_zero, rational_between
-from symglm.analysis.lowering import Branch, Lowered
 from symglm.errors import NoProofError
 from symglm.inputs.network import Model
+from symglm.model.lowering import Branch, Lowered
 from symglm.symbolic.cells import Cutter, FormulaCell, integral
 from symglm.symbolic.equations import Equation, Item, Section, Sentence, dimension, result
 from symglm.symbolic.gaussian import factored

@@ -8,10 +8,11 @@ import sympy as sp
 
 from symglm.algebra.effort import limited_effort
 from symglm.algebra.functions import Root
-from symglm.analysis.lowering import Lowered, lower
+from symglm.analysis.lowering import lower
 from symglm.errors import InputError
-from symglm.inputs.channel import LABEL, Channel
-from symglm.inputs.distribution import Distribution
+from symglm.inputs.channel import Channel
+from symglm.inputs.distribution import LABEL, Distribution
+from symglm.model.lowering import Lowered
 from symglm.symbolic import laws
 from symglm.symbolic.cells import Cutter
 from symglm.symbolic.density import Abbreviations

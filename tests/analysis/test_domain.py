@@ -4,15 +4,27 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from symglm.algebra.functions import z
-from symglm.analysis.domain import check_real, divergence, negative_point
+from symglm.algebra.taping import taped
+from symglm.analysis.domain import check_real, divergence, limited_analysis, negative_point
 from symglm.errors import InputError
-from symglm.formula.parser import as_formula
+from symglm.formula.meaning import meaning
+from symglm.inputs.reading import as_term
+
+
+@pytest.fixture(autouse=True)
+def analysing():
+    with limited_analysis():
+        yield
 
 
 @pytest.mark.parametrize(
     "text",
     [
         "log(z)",
+        "0*sqrt(z - 1)^2 + z",
+        "log(z) - log(z) + z",
+        "relu(z)/relu(z) + z",
+        "exp(log(z))",
         "log(z + 50)",
         "z**z",
         "asin(z)",
@@ -26,7 +38,7 @@ from symglm.formula.parser import as_formula
 )
 def test_not_real(text):
     with pytest.raises(InputError, match=r"not (a )?real"):
-        check_real(as_formula(text), z)
+        check_real(as_term(text), "z")
 
 
 @pytest.mark.parametrize(
@@ -34,7 +46,7 @@ def test_not_real(text):
     ["log(abs(z))", "sqrt(relu(z))", "cbrt(z)", "asin(tanh(z))", "Piecewise((log(z), z > 1), (0, True))"],
 )
 def test_real(text):
-    assert check_real(as_formula(text), z) is None
+    assert check_real(as_term(text), "z") is None
 
 
 @pytest.mark.parametrize(
@@ -56,12 +68,12 @@ def test_real(text):
     ],
 )
 def test_where_the_second_moment_diverges(text, place):
-    assert divergence(as_formula(text) ** 2 * sp.exp(-(z**2) / 2), z) == place
+    assert divergence(meaning(as_term(f"({text})^2*exp(-z^2/2)")), "z") == place
 
 
 @settings(max_examples=25)
 @given(st.integers(-40, 40), st.integers(-2, 2), st.integers(0, 12))
 def test_a_narrow_dip_below_zero_is_found(centre, depth, smallness):
     parabola = sp.expand((z - centre) ** 2 - sp.Rational(depth, 10**smallness))
-    point = negative_point(parabola, z, -sp.oo, sp.oo)
-    assert parabola.subs(z, point) < 0 if depth > 0 else point is None
+    point = negative_point(taped(parabola), "z")
+    assert parabola.subs(z, sp.Rational(point)) < 0 if depth > 0 else point is None

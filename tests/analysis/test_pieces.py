@@ -9,9 +9,10 @@ from symglm.algebra.core import SWITCHES
 from symglm.algebra.functions import symbol, z
 from symglm.algebra.order import rational_between
 from symglm.analysis.pieces import pieces, split
-from symglm.analysis.roots import EndlessError, RootFinder
+from symglm.analysis.roots import RootFinder
 from symglm.errors import InputError
-from symglm.formula.parser import as_formula
+from symglm.formula.signs import EndlessError
+from symglm.inputs.reading import as_formula
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 
 from symglm.algebra.functions import symbol, z
 from symglm.algebra.order import compare, rational_between, sign
-from symglm.analysis.roots import EndlessError, RootFinder
+from symglm.analysis.roots import RootFinder
 from symglm.errors import NoProofError
-from symglm.formula.parser import as_formula
+from symglm.formula.signs import EndlessError
+from symglm.inputs.reading import as_formula
 
 
 def roots(text, low=-sp.oo, high=sp.oo):
@@ -90,8 +91,9 @@ def test_signs_are_exact():
 
 def test_an_undecided_sign_is_not_guessed():
     (root,) = roots("z - cos(z)")
+    assert (sign(root - sp.cos(root)), sign(root - sp.cos(root) + sp.exp(-1000))) == (0, 1)
     with pytest.raises(NoProofError, match="Cannot decide"):
-        sign(root - sp.cos(root) + sp.exp(-1000))
+        sign(root - sp.cos(root) + sp.exp(-(10**5)))
 
 
 def test_a_rational_fits_between_close_numbers():

@@ -10,15 +10,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from symglm.algebra.functions import Phi, z
+from symglm.algebra.taping import taped
 from symglm.errors import NoProofError
 from symglm.formula.arrays import ARRAYS, balls
 from symglm.formula.boxes import BOXES
-from symglm.formula.compiler import POINTS, compile_formula
 from symglm.formula.growth import growth
 from symglm.formula.intervals import INTERVALS, Interval
-from symglm.formula.parser import as_formula
+from symglm.formula.points import POINTS, compiled
 from symglm.formula.precision import working_precision
 from symglm.formula.series import SERIES
+from symglm.inputs.reading import as_formula
 
 STEPS = [
     *(f"{name}(U)" for name in ("tanh", "sin", "atan", "asinh", "Phi", "erf", "sigmoid", "softplus", "silu")),
@@ -42,6 +43,10 @@ def by_mpmath(formula):
     return sp.lambdify(z, formula.replace(Phi, lambda u: sp.erfc(-u / sp.sqrt(2)) / 2), "mpmath")
 
 
+def on_tape(formula, algebra):
+    return compiled(taped(formula), ("z",), algebra)
+
+
 def as_ball(number):
     """So narrow that overlapping it is as good as containing the number."""
     with working_precision(250):
@@ -53,18 +58,18 @@ def as_ball(number):
 def test_points_arrays_and_intervals_enclose_the_value(formula, centre, half, fraction):
     place = centre + half * fraction
     true = as_ball(by_mpmath(formula)(mpmath.mpf(place)))
-    point = compile_formula(formula, (z,), POINTS)(arb(place))
+    point = on_tape(formula, POINTS)(arb(place))
     assert point.overlaps(true) and point.rad() < 1e-12 * (1 + abs(point))
-    assert compile_formula(formula, (z,), ARRAYS)(balls([arb(7), arb(place)]))[1].overlaps(true)
-    values = compile_formula(formula, (z,), INTERVALS)(Interval(arb(centre - half), arb(centre + half)))
+    assert on_tape(formula, ARRAYS)(balls([arb(7), arb(place)]))[1].overlaps(true)
+    values = on_tape(formula, INTERVALS)(Interval(arb(centre - half), arb(centre + half)))
     assert values.is_bounded and not (true < values.low or true > values.high)
 
 
 @settings(max_examples=200)
 @given(formulas, eighths, sizes, sizes, fractions, fractions)
 def test_a_finite_box_encloses_the_analytic_continuation(formula, centre, half, height, across, up):
-    box = acb(compile_formula(formula, (z,), BOXES)(acb(arb(centre, half), arb(0, height))))
-    narrow = acb(compile_formula(formula, (z,), BOXES)(acb(arb(centre, 1e-9), arb(0, 1e-9))))
+    box = acb(on_tape(formula, BOXES)(acb(arb(centre, half), arb(0, height))))
+    narrow = acb(on_tape(formula, BOXES)(acb(arb(centre, 1e-9), arb(0, 1e-9))))
     assert narrow.is_finite()
     if box.is_finite():
         true = mpmath.mpc(by_mpmath(formula)(mpmath.mpc(centre + half * across, height * up)))
@@ -74,7 +79,7 @@ def test_a_finite_box_encloses_the_analytic_continuation(formula, centre, half, 
 @given(eighths, sizes, st.sampled_from([0.01, 0.5, 1.25]), fractions)
 @settings(max_examples=30)
 def test_the_logarithm_of_phi_follows_its_branch(centre, half, height, across):
-    box = compile_formula(as_formula("log(Phi(z))"), (z,), BOXES)(acb(arb(centre, half), arb(0, height)))
+    box = on_tape(as_formula("log(Phi(z))"), BOXES)(acb(arb(centre, half), arb(0, height)))
     with mpmath.workdps(15):
         path = [
             mpmath.erfc(-mpmath.mpc(centre + half * across, b) / 2**0.5) / 2 for b in mpmath.linspace(0, height, 20)
@@ -90,13 +95,13 @@ def test_the_logarithm_of_phi_follows_its_branch(centre, half, height, across):
 def test_a_box_over_a_singularity_or_a_cut_is_not_finite(formula, singularity):
     for half in (0.01, 1):
         box = acb(arb(singularity.real, half), arb(singularity.imag, half))
-        assert not compile_formula(as_formula(formula), (z,), BOXES)(box).is_finite()
+        assert not on_tape(as_formula(formula), BOXES)(box).is_finite()
 
 
 @settings(max_examples=25)
 @given(formulas, eighths)
 def test_series_hold_the_taylor_coefficients(formula, centre):
-    series = compile_formula(formula, (z,), SERIES)(arb_series([centre, 1], prec=4))
+    series = on_tape(formula, SERIES)(arb_series([centre, 1], prec=4))
     for power, true in enumerate(mpmath.taylor(by_mpmath(formula), mpmath.mpf(centre), 3)):
         assert abs(series[power] - as_ball(true)) < 1e-9 * (1 + abs(series[power]))
 
@@ -119,15 +124,15 @@ def test_a_tail_bound_is_above_the_tail_and_not_far_above(formula):
     function = by_mpmath(as_formula(formula))
     with mpmath.workdps(25):
         tail = mpmath.quad(lambda t: abs(function(t)), [6, 7, 9, 15, 40, 1e3, 1e6])
-    assert float(tail) <= growth(as_formula(formula), z, arb(6)).tail_integral() < 1e6 * float(tail)
+    assert float(tail) <= growth(taped(as_formula(formula)), "z", arb(6)).tail_integral() < 1e6 * float(tail)
 
 
 @pytest.mark.parametrize("formula", ["1/z", "exp(z^2/2 - z)", "sin(1/z)", "exp(1/z) - 1"])
 def test_a_divergent_tail_has_no_bound(formula):
-    found = growth(as_formula(formula), z, arb(6))
+    found = growth(taped(as_formula(formula)), "z", arb(6))
     assert found.diverges and not found.tail_integral().is_finite()
 
 
 def test_a_function_without_a_ball_version_is_refused():
     with pytest.raises(NoProofError, match="besselj"):
-        compile_formula(sp.besselj(0, z), (z,), POINTS)
+        on_tape(sp.besselj(0, z), POINTS)

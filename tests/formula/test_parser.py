@@ -15,8 +15,8 @@ from symglm.algebra.core import core_form
 from symglm.algebra.functions import Phi, symbol, z
 from symglm.algebra.text import as_text
 from symglm.errors import InputError
-from symglm.formula.parser import as_formula, as_number
 from symglm.formula.vocabulary import ACTIVATIONS, FUNCTIONS
+from symglm.inputs.reading import as_formula, as_number
 
 DEFINITIONS = {
     "linear": lambda t: t,
@@ -136,7 +136,7 @@ def test_reads(text, expected):
         ("2**(z + 9**9)", "too large"),
         ("exp(10**9*log(9))", "too large"),
         ("sigmoid(z + 10**9*log(9))", "too large"),
-        ("erfc(10**900)", "too large"),
+        ("erfc(10**900)", "too near zero"),
         ("floor(10**999*pi)", "too large"),
         ("exp(exp(exp(exp(10))))", "limited to 1000 digits"),
         ("1e999999999", "limited to 1000 digits"),

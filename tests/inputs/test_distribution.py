@@ -6,7 +6,7 @@ from sympy import stats
 
 from symglm import Distribution, InputError
 from symglm.algebra.functions import x
-from symglm.analysis.laws import Atom, Gaussian
+from symglm.model.components import Atom, Gaussian
 
 
 def moment(part, order):

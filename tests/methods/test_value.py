@@ -10,6 +10,7 @@ import symglm as sg
 from symglm.errors import OutOfTimeError
 from symglm.formula.precision import to_fraction, working_precision
 from symglm.methods.refinement import refine
+from symglm.proof.value import estimated
 from symglm.runtime import time_budget
 
 
@@ -17,13 +18,13 @@ from symglm.runtime import time_budget
 def test_the_printed_ball_contains_the_computed_one(number, scale, width, digits):
     with working_precision(200):
         ball = (arb(number.numerator) / number.denominator + arb(0, 2.0**width)) * arb(10) ** scale
-        printed = sg.Value._from_ball(ball, "certified", digits).to_json()
+        printed = estimated(ball, digits).to_json()
         distance = abs(Fraction(printed["value"]) - to_fraction(ball))
         assert distance + to_fraction(ball.rad()) <= Fraction(printed["radius"])
 
 
 def test_a_ball_that_is_not_finite_claims_nothing():
-    value = sg.Value._from_ball(arb.nan(), "certified", 5)
+    value = estimated(arb.nan(), 5)
     assert value.to_json()["radius"] == "inf" and not value._is_accurate
 
 
@@ -41,12 +42,8 @@ def test_when_time_runs_out_the_best_enclosure_so_far_is_kept():
     def compute(tolerances):
         if tolerances["x"] < 1e-12:
             raise OutOfTimeError("The time budget ran out.")
-        return {"x": arb(1, tolerances["x"])}
-
-    def package(balls):
-        value = sg.Value._from_ball(balls["x"], "certified", 30)
-        return value, {"x": value}
+        return {"x": estimated(arb(1, tolerances["x"]), 30)}
 
     with time_budget(1e6), pytest.raises(OutOfTimeError) as raised:
-        refine(compute, package, {"x": None}, 30)
+        refine(compute, lambda values: values["x"], {"x": None}, 30)
     assert raised.value.result.contains(1) and raised.value.result.radius < 1e-8

@@ -8,6 +8,7 @@ from flint import arb
 
 import symglm as sg
 from symglm import Layer, Model
+from symglm.algebra.functions import Anywhere
 from symglm.formula.precision import working_precision
 from symglm.methods.certified import advised
 from symglm.proof.solve.bends import bends, twists
@@ -26,7 +27,7 @@ from symglm.solving.search import GaussianSearch
 from symglm.solving.solver import Solvers
 from symglm.solving.spectral_guided import guided
 from symglm.solving.transitions.events import KINDS, events
-from symglm.solving.transitions.family import Anywhere, Family
+from symglm.solving.transitions.family import Family
 from symglm.solving.transitions.polish import Polisher
 from symglm.solving.transitions.witnesses import Witnesses
 from tests.solving.by_hand import one_layer

@@ -5,8 +5,10 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from symglm.methods.certified import arms, orders, patches, regions, strips
+from symglm.analysis.zeros import proposing_zeros
+from symglm.methods.certified import arms, cuts, orders, patches, regions, strips
 from symglm.proof.integrals.cubature import BOX_PLANNER
+from symglm.proof.integrals.trimming import CUTS
 from symglm.proof.plane.arms import ARM_PLANNER
 from symglm.proof.plane.nearby import SPLIT_PLANNER
 from symglm.proof.plane.patches import LATTICE_PLANNER, PATCH_PLANNER
@@ -19,6 +21,8 @@ def advised() -> Iterator[None]:
     with (
         # Bounds in floats may underflow, and stand for "no bound" by overflowing, whatever the caller has set.
         np.errstate(all="ignore"),
+        proposing_zeros(),
+        CUTS.given_by(cuts),
         BOX_PLANNER.given_by(orders.plan_box),
         SPLIT_PLANNER.given_by(regions.variable_to_halve),
         REGION_PLANNER.given_by(regions),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from flint import arb, ctx
 
-from symglm.formula.compiler import POINTS
+from symglm.formula.points import POINTS
 from symglm.proof.integrals.gauss import log_above
 from symglm.proof.plane.arms import one_to_one
 from symglm.proof.plane.sheet import Sheet

@@ -10,11 +10,11 @@ import sympy as sp
 from symglm.algebra.functions import z
 from symglm.analysis.forms import added_to_input, moves
 from symglm.analysis.laws import NORMAL
-from symglm.analysis.lowering import Branch
 from symglm.errors import AccuracyError
 from symglm.methods.floats.formulas import number
 from symglm.methods.floats.laws import Terms, law_of
 from symglm.methods.floats.quadrature import FloatPanels
+from symglm.model.lowering import Branch
 
 SPREAD = sp.Dummy("A", real=True)
 _MOST_NODES = 4000

@@ -11,10 +11,11 @@ from scipy.interpolate import PPoly
 from scipy.special import ndtr
 
 from symglm.algebra.functions import x, z
-from symglm.analysis.laws import NORMAL, Shape
+from symglm.analysis.laws import NORMAL
 from symglm.analysis.pieces import pieces
 from symglm.methods.floats.formulas import FloatFormula, compiled, number
 from symglm.methods.floats.quadrature import EPSILON, PANEL, Array, FloatPanels, Resolution, legendre, resolved
+from symglm.model.components import Shape
 
 REACH = 9.0
 """A Gaussian is negligible beyond this many standard deviations."""

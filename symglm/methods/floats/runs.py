@@ -13,8 +13,8 @@ from scipy.optimize import brentq
 from symglm import limits
 from symglm.algebra.functions import z
 from symglm.analysis.pieces import Piece, pieces
-from symglm.analysis.roots import EndlessError
 from symglm.errors import AccuracyError
+from symglm.formula.signs import EndlessError
 from symglm.methods.floats.forms import SPREAD, BranchForm
 from symglm.methods.floats.formulas import FloatFormula, compiled, number
 from symglm.methods.floats.laws import FloatLaw, law_of

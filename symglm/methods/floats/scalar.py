@@ -6,7 +6,6 @@ import numpy as np
 import sympy as sp
 
 from symglm.algebra.functions import z
-from symglm.analysis.lowering import Branch, Lowered
 from symglm.errors import AccuracyError
 from symglm.methods.floats import counts
 from symglm.methods.floats.forms import forms_of, is_entangled
@@ -22,6 +21,7 @@ from symglm.methods.floats.quadrature import EPSILON, Array, Resolution
 from symglm.methods.floats.regime import FloatChannel, Regime
 from symglm.methods.floats.shared import in_clusters
 from symglm.methods.floats.sharp import no_noise
+from symglm.model.lowering import Branch, Lowered
 
 _WORST_ERROR = 1e-7
 """`Kernel` refuses a result whose relative error may exceed this."""
@@ -42,7 +42,7 @@ class Kernel:
         self._branches, self._rate = lowered.branches, None
         if lowered.poisson_rate is not None:
             self._branches = (Branch(sp.S.One, 2 * sp.sqrt(lowered.poisson_rate)),)
-            self._rate = Kernel(Lowered((Branch(sp.S.One, lowered.poisson_rate),)))
+            self._rate = Kernel(Lowered((Branch(sp.S.One, lowered.poisson_rate),), sp.S.Zero, sp.S.Zero))
         self._entangled = is_entangled(self._branches)
 
     def second_moment(self, rho: float) -> float:

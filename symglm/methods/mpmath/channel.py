@@ -8,7 +8,6 @@ import numpy as np
 import sympy as sp
 
 from symglm.algebra.functions import z
-from symglm.analysis.lowering import Branch
 from symglm.methods.mpmath.arithmetic import ONE, ZERO, exp, magnitude, mpfr, power_of_ten, sqrt
 from symglm.methods.mpmath.landmarks import Survey, slope_of
 from symglm.methods.mpmath.panels import Array, Mark, MpPanel, Window, focused, graded
@@ -17,6 +16,7 @@ from symglm.methods.mpmath.profiles import Band
 from symglm.methods.mpmath.quadrature import Quadrature
 from symglm.methods.mpmath.regions import RegionFinder
 from symglm.methods.mpmath.terms import Sight
+from symglm.model.lowering import Branch
 from symglm.runtime import checkpoint
 from symglm.symbolic.symbols import v
 

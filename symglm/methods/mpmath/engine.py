@@ -8,11 +8,11 @@ import sympy as sp
 from flint import arb
 
 from symglm.algebra.functions import symbol
-from symglm.analysis.lowering import Branch, Lowered, lower
+from symglm.analysis.lowering import lower
+from symglm.analysis.questions import closed_entries
 from symglm.errors import AccuracyError
 from symglm.inputs.channel import Channel
 from symglm.inputs.distribution import Distribution
-from symglm.methods.exact import exact_entries
 from symglm.methods.mpmath.arithmetic import INFINITY, ONE, ZERO, arithmetic, magnitude, mpfr
 from symglm.methods.mpmath.infinities import fisher_diverges, has_no_density
 from symglm.methods.mpmath.panels import Array
@@ -21,6 +21,7 @@ from symglm.methods.mpmath.problem import MpProblem
 from symglm.methods.mpmath.quadrature import Quadrature, settled
 from symglm.methods.mpmath.terms import Sight
 from symglm.methods.protocol import Point
+from symglm.model.lowering import Branch, Lowered
 from symglm.proof.protocol import Observation, Tolerances
 from symglm.symbolic.expansion import common_slope
 from symglm.symbolic.moments import closed_second_moment, moment_branches
@@ -165,7 +166,7 @@ def _entries(lowered: Lowered, point: Point, asked: dict[str, arb]) -> dict[str,
 def observe(source: Channel | Distribution, point: Point, tolerances: Tolerances) -> Observation:
     lowered = _lowered(source)
     asked = {name: tolerance for name in _NAMES if (tolerance := getattr(tolerances, name)) is not None}
-    exact = exact_entries(lowered, point.v, point.noise)
+    exact = closed_entries(source, point.v, point.noise)
     found = {name: _ball(exact[name], asked.pop(name)) for name in _NAMES if name in exact and name in asked}
     found = (_entries(lowered, point, asked) if asked else {}) | found
     return Observation(*(found.get(name, arb.nan()) for name in _NAMES))

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import sympy as sp
 
 from symglm.algebra.functions import z
-from symglm.analysis.lowering import Branch
 from symglm.methods.mpmath.arithmetic import ONE, ZERO, mpfr, sqrt
 from symglm.methods.mpmath.channel import MpChannel
 from symglm.methods.mpmath.entropies import Counts, Entropies, Noisy
@@ -13,6 +12,7 @@ from symglm.methods.mpmath.noiseless import Noiseless
 from symglm.methods.mpmath.panels import Array
 from symglm.methods.mpmath.quadrature import Quadrature
 from symglm.methods.mpmath.terms import Sight
+from symglm.model.lowering import Branch
 from symglm.symbolic.symbols import Delta, v
 
 

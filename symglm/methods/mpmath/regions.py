@@ -12,8 +12,6 @@ from symglm.algebra.core import ANALYTIC, SWITCHES
 from symglm.algebra.functions import z
 from symglm.algebra.settling import replaced
 from symglm.analysis.forms import added_to_input, moves
-from symglm.analysis.laws import Shape
-from symglm.analysis.lowering import Branch
 from symglm.errors import NoProofError
 from symglm.methods.mpmath.arithmetic import ZERO, exactly, mpfr
 from symglm.methods.mpmath.landmarks import Survey, tests_of
@@ -21,6 +19,8 @@ from symglm.methods.mpmath.panels import Window
 from symglm.methods.mpmath.programs import Clip
 from symglm.methods.mpmath.quadrature import Quadrature
 from symglm.methods.mpmath.supports import Support, support
+from symglm.model.components import Shape
+from symglm.model.lowering import Branch
 from symglm.symbolic.cells import Cutter, FormulaCell
 from symglm.symbolic.gaussian import integrate
 from symglm.symbolic.symbols import Normal, m, v
@@ -135,7 +135,7 @@ class RegionFinder:
 
     def _analytic(self, branch: Branch, z_span: tuple[mpfr, mpfr] | None) -> Iterator[MpRegion]:
         number, supports = self.quad.numbers.number, {name: self.support(shape) for name, shape in branch.variables}
-        plain = tuple((name, replace(shape, normalized=True)) for name, shape in branch.variables)
+        plain = tuple((name, replace(shape, family="normalised")) for name, shape in branch.variables)
         scale = sp.Mul(*(1 / exactly(found.total) for found in supports.values()))
         for cell in _cells(replace(branch, variables=plain), z_span is not None):
             variables = []

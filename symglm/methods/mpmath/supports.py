@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from symglm.algebra.functions import x
-from symglm.analysis.laws import Shape
 from symglm.errors import AccuracyError
 from symglm.methods.mpmath.arithmetic import ONE, ZERO, magnitude, mpfr, power_of_ten
 from symglm.methods.mpmath.landmarks import Survey
 from symglm.methods.mpmath.panels import Mark, Window, focused, graded, sharpened
 from symglm.methods.mpmath.quadrature import Quadrature
+from symglm.model.components import Shape
 
 _PROBES_PER_OCTAVE = 3
 _SMALLEST_SCALE = mpfr("1e-20")

@@ -3,20 +3,19 @@
 import math
 from collections.abc import Sequence
 
-import sympy as sp
 from flint import acb, arb, ctx
 
-from symglm.algebra.functions import z
 from symglm.errors import AccuracyError
 from symglm.formula.boxes import BOXES
-from symglm.formula.compiler import POINTS, compile_formula
 from symglm.formula.intervals import INTERVALS
+from symglm.formula.points import POINTS, compiled
 from symglm.formula.precision import float_above, widened, working_precision
-from symglm.proof.channels.scores import entropy_term
-from symglm.proof.integrals.cells import Cell, Factor, cells
+from symglm.formula.tape import Node
+from symglm.proof.channels.scores import entropy_term, where_positive
+from symglm.proof.integrals.covers import Covered, Variable, cover
 from symglm.proof.integrals.cubature import Cubature
 from symglm.proof.integrals.gauss import log_above
-from symglm.proof.integrals.means import CentredNormal, as_box, as_intervals, mean
+from symglm.proof.integrals.means import CentredNormal, as_box, as_intervals
 from symglm.runtime import checkpoint
 
 _HIGHEST_RATE = 1e10
@@ -49,8 +48,8 @@ def _mean_log_factorial(rate: arb, tolerance: arb) -> arb:
     return widened(total, 2 * tolerance)
 
 
-def _over_cell(cell: Cell, normal: CentredNormal, tolerance: arb) -> arb:
-    points, boxes, intervals = (compile_formula(cell.formulas[0], (z,), kind) for kind in (POINTS, BOXES, INTERVALS))
+def _over_cell(cell: Covered, normal: CentredNormal, tolerance: arb) -> arb:
+    points, boxes, intervals = (compiled(cell.formulas[0], ("z",), kind) for kind in (POINTS, BOXES, INTERVALS))
 
     def gaussian(square: arb) -> arb:
         return normal.scale * (-square / (2 * normal.variance)).exp()
@@ -75,10 +74,10 @@ def _over_cell(cell: Cell, normal: CentredNormal, tolerance: arb) -> arb:
     return widened(total, rule.error)
 
 
-def mean_count_entropy(rate: sp.Expr, normal: CentredNormal, tolerance: arb) -> arb:
-    elementary = mean(rate + entropy_term(rate), normal, (), tolerance / 4)
+def mean_count_entropy(rate: Node, normal: CentredNormal, tolerance: arb) -> arb:
+    elementary = where_positive(lambda own: own + entropy_term(own), rate, normal, tolerance / 4)
     with working_precision(ctx.prec + 64):
-        envelope = Factor(z, rate**2 * normal.factor.density, unit=normal.factor.unit)
-        found, (lost,) = cells([rate], [envelope], (tolerance / (32 * normal.scale)).lower())
+        envelope = Variable("z", rate**2 * normal.envelope.density, unit=normal.envelope.unit)
+        found, (lost,) = cover([rate], [envelope], (tolerance / (32 * normal.scale)).lower())
         total = sum((_over_cell(cell, normal, tolerance / (4 * len(found))) for cell in found), elementary)
         return widened(total, lost * normal.scale)

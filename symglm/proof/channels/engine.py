@@ -2,44 +2,46 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache
 
-import sympy as sp
 from flint import arb
 
-from symglm.algebra.order import sign
-from symglm.analysis.lowering import Branch, Lowered, lower
 from symglm.errors import NoProofError
-from symglm.formula.compiler import POINTS, compile_formula, constant
+from symglm.formula.exact import sign
+from symglm.formula.meaning import meaning
+from symglm.formula.pieces import pieces
+from symglm.formula.points import POINTS, compiled, constant
 from symglm.formula.precision import working_precision
-from symglm.inputs.channel import Channel
-from symglm.inputs.distribution import Distribution
-from symglm.methods.exact import exact_entries
-from symglm.methods.protocol import Point
+from symglm.formula.tape import ENDLESS, ONE, ZERO, Node
+from symglm.formula.terms import term
+from symglm.model import facts
+from symglm.model.lowering import Branch, Lowered, merged
+from symglm.model.steps import with_steps_averaged
 from symglm.proof.channels.additive import observe_noise_alone, split_off_input
+from symglm.proof.channels.closed_forms import exact_entries
 from symglm.proof.channels.counts import observe_counts
-from symglm.proof.channels.latent import with_steps_averaged
 from symglm.proof.channels.noiseless import observe_noiseless
-from symglm.proof.channels.noisy import moment, moment_bound, observe_noisy, scaled, unobserved_variance
-from symglm.proof.channels.plane import Input
+from symglm.proof.channels.noisy import moment_bound, moment_of, observe_noisy, scaled, unobserved_variance
+from symglm.proof.channels.totals import Input
 from symglm.proof.integrals.gauss import log_above
 from symglm.proof.integrals.means import bits_of
 from symglm.proof.protocol import Observation, Tolerances
+from symglm.proof.value import infinite_side
 
 _GUARD_BITS = 64
-_V, _NOISE = sp.Dummy("v", positive=True), sp.Dummy("noise", positive=True)
 
 
-def _ball(number: sp.Expr | arb) -> arb:
+def _ball(number: Node | arb) -> arb:
     """Exactly zero, or a narrow positive ball."""
-    if not isinstance(number, arb):
-        return constant(number) if sign(number) else arb(0)
-    if not (number.is_zero() or (number > 0 and number.rel_accuracy_bits() >= 40)):
+    ball = number if isinstance(number, arb) else constant(number) if sign(number) else arb(0)
+    if not (ball.is_zero() or (ball > 0 and ball.rel_accuracy_bits() >= 40)):
         raise NoProofError(f"The input {number} is neither zero nor a narrow positive ball.")
-    return number
+    return ball
 
 
-def _law(lowered: Lowered, q: sp.Expr | arb, v: sp.Expr | arb) -> Input:
+def _law(lowered: Lowered, q: Node | arb, v: Node | arb) -> Input:
     if not lowered.depends_on_z:
         return Input(arb(0), arb(0))
     law = Input(_ball(q), _ball(v) + _ball(lowered.noise_before))
@@ -48,54 +50,65 @@ def _law(lowered: Lowered, q: sp.Expr | arb, v: sp.Expr | arb) -> Input:
     return law
 
 
-def _branches(lowered: Lowered) -> tuple[Branch, ...]:
-    return with_steps_averaged(lowered.branches)
+def _plain(formula: Node) -> Node:
+    """Without its switches, if it has the same form on every piece."""
+    with suppress(NoProofError):
+        if formula.free_symbols <= {"z"} and len(parts := pieces(formula)) == 1:
+            return parts[0].formula
+    return formula
 
 
-def _mean_power(source: Channel | Distribution, rho: sp.Expr | arb, power: int, tolerance: arb) -> arb:
-    lowered = lower(source)
+@lru_cache(maxsize=256)
+def _checked(lowered: Lowered) -> Lowered:
+    if not facts.is_law(lowered):
+        raise NoProofError("The probabilities and densities were not shown to be those of a distribution.")
+    return replace(lowered, branches=merged(replace(b, formula=_plain(b.formula)) for b in lowered.branches))
+
+
+def moment(lowered: Lowered, rho: Node | arb, power: int, tolerance: arb) -> arb:
+    """E X^power when z has variance `rho`. For counts the power is 1 or 2."""
+    lowered = _checked(lowered)
     with working_precision(2 * bits_of(tolerance) + 4 * _GUARD_BITS):
-        law = _law(lowered, sp.S.Zero, rho)
+        law, after = _law(lowered, ZERO, rho), _ball(lowered.noise_after)
         if (rate := lowered.poisson_rate) is not None:
-            return moment([Branch(sp.S.One, rate + (power - 1) * rate**2)], law, 1, tolerance)
-        return moment(_branches(lowered), law, power, tolerance) + (power - 1) * _ball(lowered.noise_after)
+            return moment_of([Branch(ONE, {1: rate, 2: rate + rate**2}[power])], law, 1, tolerance)
+        branches, total, factor = with_steps_averaged(lowered.branches), arb(0), arb(1)
+        # The binomial theorem, with the even moments of the Gaussian noise.
+        for left in range(power, -1, -2) if after > 0 else [power]:
+            total += factor * (moment_of(branches, law, left, (tolerance / factor).lower()) if left else 1)
+            factor *= after * left * (left - 1) / (power - left + 2)
+        return total
 
 
-def second_moment(source: Channel | Distribution, rho: sp.Expr | arb, tolerance: arb) -> arb:
-    return _mean_power(source, rho, 2, tolerance)
-
-
-def expectation(source: Channel | Distribution, rho: sp.Expr | arb, tolerance: arb) -> arb:
-    """E X when z has variance `rho`."""
-    return _mean_power(source, rho, 1, tolerance)
-
-
-def _exact(lowered: Lowered, point: Point) -> dict[str, arb]:
-    v, noise = _ball(point.v), arb(1) if point.noise is sp.oo else _ball(point.noise)
-    symbolic_noise = sp.oo if point.noise is sp.oo else sp.S.Zero if noise.is_zero() else _NOISE
-    infinities = {sp.oo: arb.pos_inf(), -sp.oo: arb.neg_inf()}
+def _exact(lowered: Lowered, v: arb, noise: arb | None) -> dict[str, arb]:
+    level = term(ENDLESS) if noise is None else term(0 if noise.is_zero() else "noise")
+    entries = {
+        name: meaning(each) for name, each in exact_entries(lowered, term(0 if v.is_zero() else "v"), level).items()
+    }
+    infinities = {ENDLESS: arb.pos_inf(), -ENDLESS: arb.neg_inf()}
     return {
-        name: infinities[formula] if formula in infinities else compile_formula(formula, (_V, _NOISE), POINTS)(v, noise)
-        for name, formula in exact_entries(lowered, sp.S.Zero if v.is_zero() else _V, symbolic_noise).items()
+        name: infinities[formula] if formula in infinities else compiled(formula, ("v", "noise"), POINTS)(v, noise)
+        for name, formula in entries.items()
     }
 
 
-def observe(source: Channel | Distribution, point: Point, tolerances: Tolerances) -> Observation:
-    lowered = lower(source)
-    asked = {field.name: getattr(tolerances, field.name) for field in fields(tolerances)}
+def observe(lowered: Lowered, q: Node | arb, v: Node | arb, noise: Node | arb, tolerances: Tolerances) -> Observation:
+    """See `Observation`. The noise may be infinite, and the results hold for every point of the balls given."""
+    lowered, asked = _checked(lowered), vars(tolerances)
     places = max((bits_of(tolerance) for tolerance in asked.values() if tolerance is not None), default=0)
     with working_precision(2 * places + 4 * _GUARD_BITS):
-        exact = _exact(lowered, point)
+        is_unseen = infinite_side(noise) > 0 if isinstance(noise, arb) else noise is ENDLESS
+        exact = _exact(lowered, _ball(v), level := None if is_unseen else _ball(noise))
         left = Tolerances(**{name: None if name in exact else tolerance for name, tolerance in asked.items()})
         if all(name in exact or tolerance is None for name, tolerance in asked.items()):
             return replace(Observation(arb.nan(), arb.nan(), arb.nan()), **exact)
-        law, noise = _law(lowered, point.q, point.v), None if point.noise is sp.oo else _ball(point.noise)
+        law, after = _law(lowered, q, v), _ball(lowered.noise_after)
         if lowered.poisson_rate is not None:
-            seen = _counted(lowered.poisson_rate, law, noise, left)
+            seen = _counted(lowered.poisson_rate, law, level, left)
         elif (split := split_off_input(lowered.branches)) is not None:
-            seen = _added_to_input(*split, law, noise, _ball(lowered.noise_after), left)
+            seen = _added_to_input(*split, law, level, after, left)
         else:
-            seen = _with_noise_after(_branches(lowered), law, noise, _ball(lowered.noise_after), left)
+            seen = _with_noise_after(with_steps_averaged(lowered.branches), law, level, after, left)
         return replace(seen, **exact)
 
 
@@ -114,16 +127,16 @@ def _bits_needed(branches: Sequence[Branch], law: Input, noise: arb | None, tole
     return (places + _GUARD_BITS) * (1 if noisy else 2) + (coordinates if noise is None else coordinates // 2)
 
 
-def _counted(rate: sp.Expr, law: Input, noise: arb | None, tolerances: Tolerances) -> Observation:
+def _counted(rate: Node, law: Input, noise: arb | None, tolerances: Tolerances) -> Observation:
     if noise is not None and not noise.is_zero():
         raise NoProofError("Poisson counts cannot have noise added.")
     with working_precision(_bits_needed((), law, noise, tolerances)):
         if noise is not None:
             return observe_counts(rate, law, tolerances)
         # A count's variance is its rate.
-        branches, share = [Branch(sp.S.One, rate)], scaled(tolerances.mmse, arb(0.5))
+        branches, share = [Branch(ONE, rate)], scaled(tolerances.mmse, arb(0.5))
         spread = arb(0) if law.v.is_zero() else unobserved_variance(branches, law, share)
-        return Observation(arb(0), spread + moment(branches, law, 1, share), arb(0))
+        return Observation(arb(0), spread + moment_of(branches, law, 1, share), arb(0))
 
 
 def _with_noise_after(
@@ -151,7 +164,7 @@ def _for_whole_output(seen: Observation, noise: arb, after: arb) -> Observation:
 
 
 def _added_to_input(
-    slope: sp.Expr, branches: tuple[Branch, ...], law: Input, noise: arb | None, after: arb, tolerances: Tolerances
+    slope: Node, branches: tuple[Branch, ...], law: Input, noise: arb | None, after: arb, tolerances: Tolerances
 ) -> Observation:
     """What is unknown of a·z is more Gaussian noise, and what remains is a prior."""
     square, no_input = constant(slope**2), Input(arb(0), arb(0))

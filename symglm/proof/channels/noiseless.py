@@ -1,27 +1,27 @@
 """A channel observed without noise: its atoms one by one, and its continuous part arm by arm."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import groupby, pairwise
 
-import sympy as sp
 from flint import arb
 
-from symglm.algebra.core import core_form
-from symglm.algebra.functions import z
-from symglm.algebra.order import compare, increasing, rational_between, sign
-from symglm.analysis.lowering import Branch
-from symglm.analysis.pieces import Piece, intervals_between, pieces, sign_between
-from symglm.analysis.roots import EndlessError, RootFinder
 from symglm.errors import NoProofError
+from symglm.formula.calculus import derivative
+from symglm.formula.exact import compare, increasing, is_zero
+from symglm.formula.pieces import Piece, pieces
+from symglm.formula.signs import EndlessError, analytic_parts, signs
+from symglm.formula.tape import ONE, ZERO, Z, apply, bundle, replaced
+from symglm.model import facts
+from symglm.model.lowering import Branch
+from symglm.model.steps import count_steps
 from symglm.proof.channels.noisy import check_curves
-from symglm.proof.channels.plane import Input, Plane, is_symmetric
-from symglm.proof.channels.scores import InfiniteScoreError, entropy_term, law_jumps, mean_square_score
-from symglm.proof.integrals.cells import Cell
+from symglm.proof.channels.scores import entropy_term, fisher_of_labels, law_jumps, where_positive
+from symglm.proof.channels.totals import Input, Totals, is_symmetric
+from symglm.proof.integrals.covers import Covered
 from symglm.proof.integrals.means import CentredNormal, mean, norm
-from symglm.proof.integrals.trimming import Bundle, Trimmed, Trimmer, regular_parts
+from symglm.proof.integrals.trimming import Trimmed, Trimmer
 from symglm.proof.plane.scene import ACROSS_M, ENTROPY, Axis
 from symglm.proof.plane.sheet import Sheet
 from symglm.proof.plane.tails import Code
@@ -31,51 +31,38 @@ from symglm.runtime import checkpoint
 _MIXED = "Without noise, the bounds cover a continuous output only if it has finitely many monotone pieces"
 
 
-def _steps(formula: sp.Expr) -> tuple[int, list[sp.Expr]] | None:
-    """If the formula sees its variables only through steps: how many cases they have, and the arguments of floors."""
-    if not formula.free_symbols:
-        return 1, []
-    if isinstance(formula, sp.sign | sp.Heaviside):
-        return 3, []
-    if isinstance(formula, sp.floor | sp.ceiling):
-        return 1, [formula.args[0]]
-    cases = [case.expr for case in formula.args] if isinstance(formula, sp.Piecewise) else formula.args
-    found = [steps for steps in map(_steps, cases) if steps is not None]
-    if not cases or len(found) < len(cases):
-        return None
-    choices = math.prod(count for count, _ in found) * (len(cases) if isinstance(formula, sp.Piecewise) else 1)
-    return choices, [argument for _, floors in found for argument in floors]
-
-
 @lru_cache(maxsize=256)
 def _monotone_arms(branch: Branch) -> tuple[Piece, ...]:
-    """The pieces, over the whole line, on which the output is strictly monotone. Each holds (output, weight)."""
-    if _steps(branch.formula) is not None:
+    """The pieces, over the whole line, on which the output is strictly monotone.
+
+    Each holds the output, the weight, and the size of the slope.
+    """
+    if count_steps(branch.formula, *branch.formula.free_symbols):
         return ()
     if branch.variables:
         raise NoProofError(f"{_MIXED} and no continuous random variable.")
-    finder, arms = RootFinder(z), []
+    arms = []
     try:
-        for piece in pieces(Bundle(branch.formula, branch.weight)):
+        for piece in pieces(bundle(branch.formula, branch.weight)):
             output, weight = piece.formula.args
-            slope = core_form(output).diff(z)
-            for part in regular_parts(Trimmed(piece.low, piece.high, piece), z) if weight != 0 else ():
-                for low, high in intervals_between(
-                    finder.roots(slope, part.low, part.high), part.low, part.high, finder
-                ):
-                    if sign_between(slope, low, high, finder):
-                        arms.append(Piece(low, high, piece.formula))
-                    elif output.has(z):
-                        raise NoProofError(f"{output} is constant in disguise: write its value.")
+            slope = derivative(output, "z")
+            parts = (
+                analytic_parts(piece.formula, "z", piece.low, piece.high)
+                if output.has("z") and weight is not ZERO
+                else []
+            )
+            for low, high, side in (found for ends in parts for found in signs(slope, "z", *ends)):
+                if not side:
+                    raise NoProofError(f"{output} is constant in disguise: write its value.")
+                arms.append(Piece(low, high, bundle(output, weight, side * slope)))
     except EndlessError:
         raise NoProofError(f"{_MIXED}.") from None
     return tuple(arms)
 
 
 def _has_mass(arm: Piece) -> bool:
-    weight = arm.formula.args[1]
-    points = (rational_between(arm.low, arm.high, sp.Rational(tenths, 10)) for tenths in (3, 7))
-    if any(sign(weight.xreplace({z: point})) for point in points):
+    output, weight, _ = arm.formula.args
+    if facts.varies(Branch(weight, output), arm.low, arm.high):
         return True
     raise NoProofError(f"The probability {weight} may be zero in disguise: write its value.")
 
@@ -83,41 +70,41 @@ def _has_mass(arm: Piece) -> bool:
 def _code(branches: Sequence[Branch], normal: CentredNormal | None) -> Code:
     choices, squares = 0, []
     for branch in branches:
-        count, floors = _steps(branch.formula) or (len(pieces(branch.formula)), [])
+        count, floors = count_steps(branch.formula, *branch.formula.free_symbols) or (len(pieces(branch.formula)), [])
         choices += count
         squares += [(norm(argument, 2, normal, branch.variables) + 1) ** 2 for argument in floors]
     return Code(choices, squares)
 
 
-def _add_atoms(plane: Plane, branches: Sequence[Branch]) -> None:
-    flat = [(cell, factor) for cell, factor in plane.cells(branches) if not cell.formulas[1].free_symbols]
+def _add_atoms(totals: Totals, branches: Sequence[Branch]) -> None:
+    flat = [(cell, factor) for cell, factor in totals.cells(branches) if not cell.formulas[1].free_symbols]
     flat.sort(key=lambda pair: increasing(pair[0].formulas[1]))
     groups = [list(group) for _, group in groupby(flat, key=lambda pair: increasing(pair[0].formulas[1]))]
     for number, group in enumerate(groups):
         checkpoint(f"output value {number + 1} of {len(groups)}")
-        plane.add([plane.sheet(cell, factor, arb(0)) for cell, factor in group], Axis.ABSENT, among=len(groups))
+        totals.add([totals.sheet(cell, factor, arb(0)) for cell, factor in group], Axis.ABSENT, among=len(groups))
 
 
-def _arm_sheets(plane: Plane, arms: Sequence[Piece], normal: CentredNormal) -> Iterator[Sheet]:
-    density = normal.factor.density
-    tolerance = (plane.probability / (16 * len(arms) * normal.scale)).lower()
-    trimmer = Trimmer(z, lambda _: density, tolerance, normal.factor.unit)
+def _arm_sheets(totals: Totals, arms: Sequence[Piece], normal: CentredNormal) -> Iterator[Sheet]:
+    density = normal.envelope.density
+    tolerance = (totals.probability / (16 * len(arms) * normal.scale)).lower()
+    trimmer = Trimmer("z", lambda _: density, tolerance, normal.envelope.unit)
     for arm in arms:
-        slope = core_form(arm.formula.args[0]).diff(z)
-        # The logarithm makes the trimmer cut at a critical point, where the inverse is singular.
-        marked = replace(arm, formula=Bundle(arm.formula, sp.log(slope)))
+        output, weight, slope = arm.formula.args
+        # The reciprocal makes the trimmer cut at a critical point, where the inverse is singular.
+        marked = replace(arm, formula=bundle(output, weight, 1 / slope))
         part = trimmer.without_slivers(Trimmed(*trimmer.window(arm), marked))
-        cell = Cell((z,), ((part.low, part.high),), ((arm.low, arm.high),), (z, *arm.formula.args), sp.S.One)
-        yield plane.sheet(cell, arb(1), arb(1))
-    plane.lost += trimmer.lost * normal.scale
+        cell = Covered(("z",), ((part.low, part.high),), ((arm.low, arm.high),), (Z, output, weight))
+        yield totals.sheet(cell, arb(1), arb(1))
+    totals.lost += trimmer.lost * normal.scale
 
 
 def _straightened(arms: Sequence[Piece]) -> Sequence[Piece]:
     """Two arms that mirror each other about c tell as much as |z − c| does, which has no critical point."""
-    if len(arms) == 2 and (centre := arms[0].high).is_finite and centre == arms[1].low:
+    if len(arms) == 2 and (centre := arms[0].high) is arms[1].low:
         left, right = (arm.formula.args for arm in arms)
-        if sp.expand(left[0].xreplace({z: 2 * centre - z}) - right[0]) == 0:
-            distances = Bundle(centre - z, left[1]), Bundle(z - centre, right[1])
+        if is_zero(replaced(left[0], {"z": 2 * centre - Z}) - right[0]):
+            distances = bundle(centre - Z, left[1], ONE), bundle(Z - centre, right[1], ONE)
             return [replace(arm, formula=distance) for arm, distance in zip(arms, distances, strict=True)]
     return arms
 
@@ -127,11 +114,9 @@ def _entropy_with_arm_known(arms: Sequence[Piece], law: Input, normal: CentredNo
     rho, total = normal.variance, arb(0)
     offset, curvature = ((2 * arb.pi() * law.v).log() + law.q / rho) / 2, law.v / (2 * rho * rho)
     for arm in arms:
-        output, weight = arm.formula.args
-        slope = core_form(output).diff(z)
-        side = sign_between(slope, arm.low, arm.high, RootFinder(z))
-        logarithms = weight * sp.log(side * slope) - weight * sp.log(weight)
-        for coefficient, formula in ((offset, weight), (curvature, weight * z**2), (arb(1), logarithms)):
+        _, weight, slope = arm.formula.args
+        logarithms = weight * apply("log", slope) + entropy_term(weight)
+        for coefficient, formula in ((offset, weight), (curvature, weight * Z**2), (arb(1), logarithms)):
             share = (tolerance / (3 * len(arms) * (abs(coefficient) + 1))).lower()
             total += coefficient * mean(formula, normal, (), share, between=(arm.low, arm.high))
     return total
@@ -149,14 +134,11 @@ def _at_full_overlap(branches: tuple[Branch, ...], law: Input, tolerance: arb) -
     assert law.normal is not None
     if law_jumps(branches):
         return arb.pos_inf()
-    if any(branch.formula.has(z) for branch in branches):
+    if any(branch.formula.has("z") for branch in branches):
         raise NoProofError("At q = ρ the bounds do not cover steps that cancel each other.")
     if not _are_labels(branches):
         raise NoProofError("Two values of the output are equal but are written differently.")
-    try:
-        return mean_square_score(branches, law.normal, arb(0), tolerance)
-    except InfiniteScoreError:
-        return arb.pos_inf()
+    return fisher_of_labels(branches, law.normal, tolerance)
 
 
 def observe_noiseless(branches: tuple[Branch, ...], law: Input, tolerances: Tolerances) -> Observation:
@@ -176,17 +158,17 @@ def observe_noiseless(branches: tuple[Branch, ...], law: Input, tolerances: Tole
         return Observation(zero, zero, fisher)
     if known and tolerances.information is not None and _are_labels(branches):
         share = tolerances.information / len(branches)
-        return Observation(sum(mean(entropy_term(b.weight), normal, (), share) for b in branches), zero, fisher)
+        return Observation(sum(where_positive(entropy_term, b.weight, normal, share) for b in branches), zero, fisher)
     entropy_share = None if tolerances.information is None else tolerances.information / 2
-    plane = Plane(law, [entropy_share, across, None], symmetric=len(arms) < 2 and is_symmetric(branches))
-    _add_atoms(plane, branches)
+    totals = Totals(law, [entropy_share, across, None], symmetric=len(arms) < 2 and is_symmetric(branches))
+    _add_atoms(totals, branches)
     entropy = zero
     if arms and normal is not None:
         if len(arms) > 1:
-            atoms, plane.tally.sums[ENTROPY] = plane.tally.sums[ENTROPY], zero
-            plane.add(list(_arm_sheets(plane, _straightened(arms), normal)), Axis.SHARP)
-            plane.tally.sums[ENTROPY] = atoms - plane.tally.sums[ENTROPY]
+            atoms, totals.tally.sums[ENTROPY] = totals.tally.sums[ENTROPY], zero
+            totals.add(list(_arm_sheets(totals, _straightened(arms), normal)), Axis.SHARP)
+            totals.tally.sums[ENTROPY] = atoms - totals.tally.sums[ENTROPY]
         if tolerances.information is not None:
             entropy = _entropy_with_arm_known(arms, law, normal, tolerances.information / 4)
-    totals = plane.totals(_code(branches, normal), Code(len(arms) + 1))
-    return Observation(entropy + totals[ENTROPY], zero, fisher if known else (1 - totals[ACROSS_M]) / law.v)
+    sums = totals.with_tails(_code(branches, normal), Code(len(arms) + 1))
+    return Observation(entropy + sums[ENTROPY], zero, fisher if known else (1 - sums[ACROSS_M]) / law.v)

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-import sympy as sp
 from flint import arb
 
-from symglm.analysis.lowering import Branch
 from symglm.errors import NoProofError
+from symglm.formula.tape import node, replaced
+from symglm.model.lowering import Branch
 from symglm.proof.channels.gaussian_output import mean_and_variance, observe_gaussian
-from symglm.proof.channels.plane import Input, Plane, is_symmetric
 from symglm.proof.channels.scores import InfiniteScoreError, fourth_moment_of_score, law_jumps, mean_square_score
+from symglm.proof.channels.totals import Input, Totals, is_symmetric
 from symglm.proof.integrals.means import mean, norm
 from symglm.proof.plane.scene import ACROSS_M, ACROSS_Y, ENTROPY, Axis
 from symglm.proof.plane.tails import Code
@@ -25,7 +25,7 @@ def moment_bound(branches: Sequence[Branch], law: Input, power: int) -> arb:
     return sum((norm(branch.formula, power, law.normal, branch.variables) ** power for branch in branches), arb(0))
 
 
-def moment(branches: Sequence[Branch], law: Input, power: int, tolerance: arb) -> arb:
+def moment_of(branches: Sequence[Branch], law: Input, power: int, tolerance: arb) -> arb:
     share = (tolerance / len(branches)).lower()
     return sum((mean(b.weight * b.formula**power, law.normal, b.variables, share) for b in branches), arb(0))
 
@@ -36,24 +36,28 @@ def check_curves(branches: Sequence[Branch], law: Input) -> None:
 
 
 def _product_of_draws(first: Branch, second: Branch) -> Branch:
-    copies = {name: sp.Dummy(name.name, real=True) for name, _ in second.variables}
+    copies = {name: f"second {name}" for name, _ in second.variables}
     variables = (*first.variables, *((copies[name], shape) for name, shape in second.variables))
-    return Branch(first.weight * second.weight, first.formula * second.formula.xreplace(copies), variables)
+    return Branch(
+        first.weight * second.weight,
+        first.formula * replaced(second.formula, {name: node(copy) for name, copy in copies.items()}),
+        variables,
+    )
 
 
 def unobserved_variance(branches: Sequence[Branch], law: Input, tolerance: arb) -> arb:
     """E Var(X | m)."""
     if law.axis is Axis.ABSENT:
         size = moment_bound(branches, law, 2).sqrt() + 1
-        average = moment(branches, law, 1, (tolerance / (8 * size)).lower())
-        return moment(branches, law, 2, tolerance / 2) - average * average
+        average = moment_of(branches, law, 1, (tolerance / (8 * size)).lower())
+        return moment_of(branches, law, 2, tolerance / 2) - average * average
     if law.axis is Axis.SHARP and any(branch.variables for branch in branches):
         # The squared mean given z is the mean of the product of two independent draws.
         pairs = [_product_of_draws(first, second) for first in branches for second in branches]
-        return moment(branches, law, 2, tolerance / 2) - moment(pairs, law, 1, tolerance / 2)
-    plane = Plane(law, [None, None, tolerance], [None, moment_bound(branches, law, 4)])
-    plane.add([plane.sheet(cell, factor, arb(1)) for cell, factor in plane.cells(branches)], Axis.ABSENT)
-    return plane.totals()[ACROSS_Y]
+        return moment_of(branches, law, 2, tolerance / 2) - moment_of(pairs, law, 1, tolerance / 2)
+    totals = Totals(law, [None, None, tolerance], [None, moment_bound(branches, law, 4)])
+    totals.add([totals.sheet(cell, factor, arb(1)) for cell, factor in totals.cells(branches)], Axis.ABSENT)
+    return totals.with_tails()[ACROSS_Y]
 
 
 def observe_noisy(branches: tuple[Branch, ...], law: Input, noise: arb, tolerances: Tolerances) -> Observation:
@@ -67,13 +71,13 @@ def observe_noisy(branches: tuple[Branch, ...], law: Input, noise: arb, toleranc
     asked = [tolerances.information, scaled(wanted, law.scale**-2), scaled(tolerances.mmse, 1 / noise)]
     if all(tolerance is None for tolerance in asked):
         return Observation(arb.nan(), arb.nan(), fisher)
-    plane = Plane(law, asked, [fourth_moment, None], is_symmetric(branches))
-    plane.add([plane.sheet(cell, factor, noise.rsqrt()) for cell, factor in plane.cells(branches)], Axis.BLURRED)
-    totals = plane.totals(Code(squares=[1 + moment_bound(branches, law, 2) / noise]))
+    totals = Totals(law, asked, [fourth_moment, None], is_symmetric(branches))
+    totals.add([totals.sheet(cell, factor, noise.rsqrt()) for cell, factor in totals.cells(branches)], Axis.BLURRED)
+    sums = totals.with_tails(Code(squares=[1 + moment_bound(branches, law, 2) / noise]))
     if wanted is not None:
         known = fisher if law.axis is Axis.SHARP else law.scale**2
-        fisher = known - totals[ACROSS_M] * law.scale**2
-    return Observation(totals[ENTROPY] - (2 * arb.pi() * arb.const_e()).log() / 2, noise * totals[ACROSS_Y], fisher)
+        fisher = known - sums[ACROSS_M] * law.scale**2
+    return Observation(sums[ENTROPY] - (2 * arb.pi() * arb.const_e()).log() / 2, noise * sums[ACROSS_Y], fisher)
 
 
 def _fisher_with_branch_known(
@@ -84,7 +88,7 @@ def _fisher_with_branch_known(
     assert normal is not None
     if law_jumps(branches):
         return arb.pos_inf(), None
-    single = len(branches) == 1 and branches[0].weight == sp.S.One
+    single = len(branches) == 1
     try:
         known = mean_square_score(branches, normal, 1 / noise, tolerance)
     except InfiniteScoreError:

@@ -12,7 +12,7 @@ from flint import acb, arb, arb_poly, arb_series, ctx
 from numpy.polynomial import polynomial
 
 from symglm.formula.advice import Advice
-from symglm.formula.compiler import POINTS
+from symglm.formula.points import POINTS
 from symglm.formula.precision import float_above, widened, working_precision
 from symglm.proof.integrals.gauss import Floats
 from symglm.proof.plane.scene import require

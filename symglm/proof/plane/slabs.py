@@ -6,8 +6,8 @@ from itertools import pairwise
 from flint import arb, ctx
 
 from symglm.errors import NoProofError
-from symglm.formula.compiler import POINTS
 from symglm.formula.intervals import Interval
+from symglm.formula.points import POINTS
 from symglm.proof.plane.arms import ARM_PLANNER, arm_over
 from symglm.proof.plane.bands import Strip
 from symglm.proof.plane.scene import Axis, Goals, Scene, Tally

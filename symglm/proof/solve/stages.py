@@ -7,13 +7,13 @@ from typing import Any
 import sympy as sp
 from flint import arb, ctx
 
+from symglm.algebra.taping import ball_of as constant
 from symglm.analysis.lowering import lower
 from symglm.errors import InputError, NoProofError
-from symglm.formula.compiler import constant
 from symglm.inputs.channel import Channel
 from symglm.inputs.validity import check_channel
+from symglm.methods import certified as engine
 from symglm.methods.protocol import Point
-from symglm.proof.channels import engine
 from symglm.proof.protocol import Observation, Tolerances
 from symglm.runtime import checkpoint, reporting_to
 from symglm.solving import chain as facts

@@ -7,12 +7,11 @@ from typing import Any
 
 import sympy as sp
 
-from symglm.algebra.functions import Root
 from symglm.algebra.order import compare, sign
 from symglm.errors import InputError
-from symglm.formula.parser import as_number
 from symglm.inputs.network import Model, located
 from symglm.inputs.parameters import as_name, check_known
+from symglm.inputs.reading import as_number
 from symglm.solving.chain import Chain
 from symglm.solving.float_chain import FloatChain, Vector
 from symglm.solving.spectral_floats import floats_of
@@ -22,25 +21,6 @@ _FORM = "Give one parameter and its range, as in a=1:2."
 _NEARLY_ZERO = sp.Rational(1, 10**6)
 _NARROWEST = 1e-9
 _LOGARITHMIC_RATIO = 20
-
-
-class Anywhere(Root):
-    """An unknown number between two rationals.
-
-    No sign change singles out a point, so in ball arithmetic it is the whole interval.
-    """
-
-    def __new__(cls, low: sp.Rational, high: sp.Rational) -> "Anywhere":
-        return super().__new__(cls, sp.S.Zero, low, high)
-
-    def __getnewargs__(self) -> tuple[sp.Expr, ...]:
-        return self.low, self.high
-
-    def _eval_evalf(self, prec: int) -> sp.Float:
-        return sp.Float((self.low + self.high) / 2, precision=prec)
-
-    def _sympystr(self, printer: Any) -> str:
-        return f"{float(self):.15g}"
 
 
 def _range(vary: Any) -> tuple[Any, Any, Any]:

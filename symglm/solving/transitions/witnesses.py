@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 from flint import arb
 
+from symglm.algebra.functions import Anywhere
 from symglm.proof.solve.chain import INFINITY, LOWER, UPPER, BallChain, State, UndecidedError, require
 from symglm.proof.solve.fronts import Front
 from symglm.proof.solve.optimum import Optimum
@@ -19,7 +20,6 @@ from symglm.solving.linearisation import Linearisation
 from symglm.solving.moves import Goal, advance, edge_probe, off_edge
 from symglm.solving.search import GaussianSearch, barrier
 from symglm.solving.transitions.events import Crossing, Event, Loss
-from symglm.solving.transitions.family import Anywhere
 from symglm.solving.transitions.polish import Polished, Polisher, carried
 from symglm.solving.transitions.stepping import blind_links
 

@@ -36,9 +36,9 @@ def test_a_constant_whose_sign_sympy_gets_wrong():
 
 def test_the_tail_of_a_whole_power_of_a_negative_number():
     # The reference is mpmath's integral over each unit interval.
-    assert sg.expect("(500*cos(z) - 499.5)^floor(abs(z))", digits=3).contains("-114932875.19")
+    assert sg.expect("(500*cos(z) - 499.5)^floor(abs(z))", digits=3).mid == pytest.approx(-114932875.19, abs=0.01)
     hidden = "Piecewise(((500*cos(z) - 499.5)^(floor(abs(z))*Heaviside(z)), z > 0), (0, True))"
-    assert sg.expect(hidden, digits=3).contains("-57466437.6")
+    assert sg.expect(hidden, digits=3).mid == pytest.approx(-57466437.6, abs=0.1)
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from symglm.errors import AccuracyError
 from symglm.formula.arrays import balls
 from symglm.formula.precision import widened, working_precision
 from symglm.methods.certified import advised
-from symglm.proof.channels import plane
+from symglm.proof.channels import totals
 from symglm.proof.integrals import gauss
 from symglm.proof.integrals.cubature import Cubature
 from symglm.proof.plane.arms import Expansion, FloatPolynomial, coefficients_of
@@ -77,7 +77,7 @@ def test_the_ellipse_of_a_panel_reaches_past_its_ends():
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("case", [PATCH, STRIP], ids=["patch", "strip"])
 def test_a_short_reach_is_covered_by_the_tail_bounds(monkeypatch, case, name):
-    monkeypatch.setattr(plane, "affordable_probability", lambda *_: arb(0.02))
+    monkeypatch.setattr(totals, "affordable_probability", lambda *_: arb(0.02))
     ball = case.observe(1e-5, [name])[name]
     assert ball.is_finite() and case.missed({name: ball}) == []
     assert case.missed({name: ball.mid() + arb(0, 2e-5 * abs(ball.mid()))}) == [name]

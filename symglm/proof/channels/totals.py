@@ -1,17 +1,16 @@
 """Sets up the plane of one channel at one point, and adds the tails to its three integrals."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from flint import arb
 
-from symglm.algebra.functions import z
-from symglm.analysis.lowering import Branch
 from symglm.formula.precision import widened
+from symglm.model import facts
+from symglm.model.lowering import Branch
 from symglm.proof.channels.latent import Latent, as_sheet, latent_cells
-from symglm.proof.integrals.cells import Cell
+from symglm.proof.integrals.covers import Covered
 from symglm.proof.integrals.means import CentredNormal
 from symglm.proof.plane.nearby import Stretch
 from symglm.proof.plane.regions import integrate_blurred
@@ -54,17 +53,12 @@ class Input:
         return arb(1) if self.axis is Axis.ABSENT else self.q.sqrt() * self.scale
 
 
-def is_symmetric(branches: Sequence[Branch]) -> bool:
-    """Whether turning z into −z plainly keeps the law of the output, or mirrors it."""
-
-    def law(flip: int, side: int) -> Counter[tuple[object, ...]]:
-        changed = {z: flip * z}
-        return Counter((b.weight.xreplace(changed), side * b.formula.xreplace(changed), b.variables) for b in branches)
-
-    return law(-1, 1) in (law(1, 1), law(1, -1))
+def is_symmetric(branches: tuple[Branch, ...]) -> bool:
+    """True only if turning z into −z keeps the law of the output, or mirrors it."""
+    return bool(facts.has_parity(branches, 1) or facts.has_parity(branches, -1))
 
 
-class Plane:
+class Totals:
     """Collects the three integrals over any number of sets of sheets that never share an output.
 
     If the channel is `symmetric`, the half where m ≥ 0 counts twice, with all its errors.
@@ -85,10 +79,10 @@ class Plane:
         self.lost = out_of_reach(self.reach)
         self.tally = Tally()
 
-    def cells(self, branches: Sequence[Branch]) -> list[tuple[Cell, arb]]:
-        latent: Latent = latent_cells(branches, self.law.normal, self.probability / 4)
-        self.lost += latent.lost
-        return latent.cells
+    def cells(self, branches: Sequence[Branch]) -> Latent:
+        found, lost = latent_cells(branches, self.law.normal, self.probability / 4)
+        self.lost += lost
+        return found
 
     @cached_property
     def _law_of_z(self) -> tuple[arb, arb]:
@@ -98,7 +92,7 @@ class Plane:
             return arb(1), arb(0)
         return (normal.scale, 1 / (2 * normal.variance)) if self.law.axis is Axis.ABSENT else (self.law.scale, arb(0))
 
-    def sheet(self, cell: Cell, factor: arb, output_scale: arb) -> Sheet:
+    def sheet(self, cell: Covered, factor: arb, output_scale: arb) -> Sheet:
         return as_sheet(cell, (self.law.scale, output_scale), factor * self._law_of_z[0], self._law_of_z[1])
 
     def add(self, sheets: Sequence[Sheet], output: Axis, among: float = 1) -> None:
@@ -113,7 +107,7 @@ class Plane:
         gap = (self.probability / (4 * among * normal.scale)).lower()
         self.lost += normal.scale * integrate_sharp(scene, goals, sheets, gap, self.tally)
 
-    def totals(self, *codes: Code) -> list[arb]:
+    def with_tails(self, *codes: Code) -> list[arb]:
         """The three integrals of the whole channel; each code describes one part of the output."""
         tails = [sum((entropy_tail(self.lost, code) for code in codes), arb(0))]
         for farthest, moment in zip(self.tally.farthest, self.fourth_moments, strict=True):

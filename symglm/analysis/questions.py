@@ -1,0 +1,81 @@
+"""The questions of `symglm.model.facts`, for a Channel, a Distribution or a formula in SymPy.
+
+An answer is True, False, or None for unknown. Unknown must never pick a shortcut.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import sympy as sp
+
+from symglm.algebra.build import expression
+from symglm.algebra.taping import taped, term_of
+from symglm.analysis.lowering import on_tape
+from symglm.analysis.zeros import proposing_zeros
+from symglm.formula import exact
+from symglm.formula.tape import ONE
+from symglm.model import facts, lowering, steps
+from symglm.proof.channels.closed_forms import exact_entries
+
+
+def _names(symbols: Iterable[sp.Symbol]) -> list[str]:
+    return [term_of(symbol).data for symbol in symbols]
+
+
+@proposing_zeros()
+def is_discrete(source: Any) -> bool | None:
+    return facts.is_discrete(on_tape(source))
+
+
+@proposing_zeros()
+def is_continuous(source: Any) -> bool | None:
+    return facts.is_continuous(on_tape(source))
+
+
+@proposing_zeros()
+def is_even(source: Any) -> bool | None:
+    return facts.is_even(on_tape(source))
+
+
+@proposing_zeros()
+def is_centred(source: Any) -> bool | None:
+    return facts.is_centred(on_tape(source))
+
+
+@proposing_zeros()
+def levels(source: Any) -> list[list[sp.Expr]]:
+    return [[expression(level) for level in branch] for branch in facts.levels(on_tape(source))]
+
+
+def affine_slope(source: Any) -> sp.Expr | None:
+    return None if (slope := facts.affine_slope(on_tape(source))) is None else expression(slope)
+
+
+def affine_form(formula: sp.Expr, *variables: sp.Symbol) -> tuple[sp.Expr, tuple[sp.Expr, ...]] | None:
+    """The offset and the slopes, in the formula's own words, if it is shown to be affine in these variables."""
+    if exact.affine_form(taped(formula), *_names(variables)) is None:
+        return None
+    origin = dict.fromkeys(variables, sp.S.Zero)
+    return formula.xreplace(origin), tuple(formula.diff(variable).xreplace(origin) for variable in variables)
+
+
+def is_stepped(formula: sp.Expr, variables: Iterable[sp.Symbol]) -> bool | None:
+    """Whether the formula sees these variables only through steps. It is never shown not to."""
+    return True if steps.count_steps(taped(formula), *_names(variables)) else None
+
+
+@proposing_zeros()
+def has_jump(formula: sp.Expr) -> bool | None:
+    """In z."""
+    return facts.jumps((lowering.Branch(ONE, taped(formula)),))
+
+
+def shift_of(formula: sp.Expr, name: sp.Symbol, others: Iterable[sp.Symbol]) -> sp.Expr | None:
+    shift = lowering.shift_of(taped(formula), term_of(name).data, _names(others))
+    return None if shift is None else expression(shift)
+
+
+def closed_entries(source: Any, v: sp.Expr, noise: sp.Expr) -> dict[str, sp.Expr]:
+    """Those of `information`, `mmse` and `fisher` that need no integral."""
+    found = exact_entries(on_tape(source), term_of(v), term_of(noise))
+    return {name: expression(entry) for name, entry in found.items()}
