@@ -33,22 +33,18 @@ class Atoms:
         sides = [{Axis.ABSENT: ranges[k], Axis.COUNTED: (0.0, 0.0)}.get(scene.axes[k], rectangle[k]) for k in (0, 1)]
         self.origin = [(low + high) / 2 for low, high in sides]
         self.radii = [max(float_above(abs(arb(end) - self.origin[k])) for end in ranges[k]) for k in (0, 1)]
-        for k, (low, high) in enumerate(sides):
-            tally.note_distance(
-                k, self.radii[k] + (abs(self.origin[k]) if scene.axes[k] is Axis.ABSENT else high - low)
-            )
-        self.log_area = math.log(
-            len(scene.counts) * math.prod(max(1, sides[k][1] - sides[k][0]) for k in scene.blurred)
-        )
+        lengths = [high - low for low, high in sides]
+        for k in (0, 1):
+            tally.note_distance(k, self.radii[k] + (lengths[k] if k in scene.blurred else abs(self.origin[k])))
+        self.log_area = math.log(len(scene.counts) * math.prod(max(1, lengths[k]) for k in scene.blurred))
         self.entropy_slope, self.log_floor = goals.lemma_5(self.log_area)
         tally.add_error(self.log_floor + self.log_area)
         self.blocks: list[Block] = []
         self.count = 0
         for stretch in near:
             sizes = partial(self._complex_size, stretch.sheet), partial(self._real_size, stretch.sheet)
-            rule = Cubature(
-                *sizes, goals.shared_by(len(near) * 8 ** len(stretch.box)).log_unit, _MOST_ATOMS - self.count
-            )
+            share = goals.shared_by(len(near) * 8 ** len(stretch.box))
+            rule = Cubature(*sizes, share.log_unit, _MOST_ATOMS - self.count)
             rule.cover(stretch.box)
             tally.error, self.count = tally.error + rule.error, self.count + rule.count
             self.blocks += [self._placed(stretch.sheet, block, tally) for block in rule.blocks]

@@ -56,11 +56,8 @@ def hull(stretches: Sequence[Stretch]) -> Rectangle:
 
 
 def is_beyond(ranges: Rectangle, rectangle: Rectangle, scene: Scene) -> bool:
-    for axis in scene.blurred:
-        low, high = grown(rectangle[axis], scene.reach)
-        if ranges[axis][1] < low or ranges[axis][0] > high:
-            return True
-    return False
+    sides = [(ranges[axis], grown(rectangle[axis], scene.reach)) for axis in scene.blurred]
+    return any(high < start or low > end for (low, high), (start, end) in sides)
 
 
 def near(stretches: Sequence[Stretch], rectangle: Rectangle, scene: Scene) -> list[Stretch]:

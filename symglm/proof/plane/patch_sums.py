@@ -66,9 +66,8 @@ class PatchSum:
     def __init__(self, goals: Goals, cloud: Cloud, tiles: Sequence[Tiles], panels: Panels) -> None:
         self.goals, self.cloud, axes = goals, cloud, cloud.scene.axes
         self.side = side = int(axes[0] is not Axis.ABSENT and axes[1] is Axis.ABSENT)
-        self.rows, self.columns = (
-            [_nodes(cloud, k, tiles[k], *span) for span in panels.spans(k)] for k in (side, 1 - side)
-        )
+        rules = [[_nodes(cloud, axis, tiles[axis], *span) for span in panels.spans(axis)] for axis in (0, 1)]
+        self.rows, self.columns = rules[side], rules[1 - side]
         self.pairs = np.argwhere(np.moveaxis(panels.active, side, 0)).tolist()
         sizes = [1.001 * (cloud.sizes[axis] + cloud.radii[axis]) + 0.5 for axis in (0, 1)]
         self.units = {axis: arb(2) ** math.ceil(math.log2(sizes[axis])) for axis in (0, 1) if goals.ratios[1 + axis]}
@@ -118,9 +117,7 @@ class PatchSum:
             axis: balls(self._integers(balls(self.cloud.coordinates[axis][own[axis]]) * (one / unit)))
             for axis, unit in self.units.items()
         }
-        weights = (
-            self.cloud.weights[atoms] if is_list else np.moveaxis(self.cloud.weights, self.side, 0)[:, atoms]
-        ) * one
+        weights = np.moveaxis(self.cloud.weights, 0 if is_list else self.side, 0)[..., atoms] * one
         logs = list(np.log(weights)) if is_list else None
         lattice = None if is_list else fmpz_mat([self._integers(row) for row in weights])
 

@@ -10,21 +10,20 @@ from symglm.formula.intervals import Interval
 from symglm.formula.points import POINTS
 from symglm.proof.plane.arms import ARM_PLANNER, arm_over
 from symglm.proof.plane.bands import Strip
-from symglm.proof.plane.scene import Axis, Goals, Scene, Tally
+from symglm.proof.plane.scene import Axis, Goals, Scene, Tally, require
 from symglm.proof.plane.sheet import Sheet
 from symglm.proof.plane.strips import integrate_strip
 from symglm.runtime import checkpoint
 
 _MOST_STRIPS = 20_000
 _NARROW_BITS = 40
-_UNRESOLVED = "The pieces of the output cannot be told apart at this precision."
+_RESOLVED = "the pieces of the output can be told apart at this precision"
 
 
 def _ends(sheet: Sheet, axis: int) -> list[Interval]:
     coordinate = sheet.evaluator(sheet.coordinates[axis], POINTS)
     ends = [Interval.around(coordinate(end)) for end in sheet.box[0]]
-    if not all(end.is_bounded for end in ends):
-        raise NoProofError(_UNRESOLVED)
+    require(all(end.is_bounded for end in ends), _RESOLVED)
     return sorted(ends, key=lambda end: end.low)
 
 
@@ -48,8 +47,7 @@ def _check_thin(sheet: Sheet, axis: int, cut: Interval, gap: arb) -> None:
         point = theta + side * gap
         beyond_end = point < low if side < 0 else point > high
         beyond_cut = coordinate(point) > cut.high if side == direction else coordinate(point) < cut.low
-        if not (beyond_end or (direction and low < point < high and beyond_cut)):
-            raise NoProofError(_UNRESOLVED)
+        require(beyond_end or (direction and low < point < high and beyond_cut), _RESOLVED)
 
 
 def integrate_sharp(scene: Scene, goals: Goals, sheets: Sequence[Sheet], gap: arb, tally: Tally) -> arb:
@@ -60,19 +58,13 @@ def integrate_sharp(scene: Scene, goals: Goals, sheets: Sequence[Sheet], gap: ar
     base = scene.axes.index(Axis.SHARP)
     ends = {sheet: _ends(sheet, base) for sheet in sheets}
     cuts = _merged([end for pair in ends.values() for end in pair])
-    crossings = [
-        (sheet, cut)
-        for cut in cuts
-        for sheet, (low, high) in ends.items()
-        if low.low <= cut.high and cut.low <= high.high
-    ]
     # Where only one curve lies over the output, the integrands vanish, so nothing is lost there.
-    fewest = 1 + base
-    crossings = [(sheet, cut) for sheet, cut in crossings if sum(other is cut for _, other in crossings) >= fewest]
-    half_gap = (gap / (2 * len(crossings) + 1)).lower()
+    fewest, crossings = 1 + base, []
+    for cut in cuts:
+        over = [sheet for sheet, (low, high) in ends.items() if low.low <= cut.high and cut.low <= high.high]
+        crossings += [(sheet, cut) for sheet in over if len(over) >= fewest and cut.low < cut.high]
     for sheet, cut in crossings:
-        if cut.low < cut.high:
-            _check_thin(sheet, base, cut, half_gap)
+        _check_thin(sheet, base, cut, (gap / (2 * len(crossings))).lower())
     pending = []
     for left, right in pairwise(cuts):
         over = [sheet for sheet, (low, high) in ends.items() if low.high <= left.high and right.low <= high.low]
@@ -87,15 +79,13 @@ def integrate_sharp(scene: Scene, goals: Goals, sheets: Sequence[Sheet], gap: ar
         strip = Strip(scene, base, (low + high) / 2, (high - low) / 2, scene.domain[1 - base], scene.likely[1 - base])
         if not _as_strip(strip, share, over, tally):
             middle = ((low + high) / 2).mid()
-            if not low < middle < high:
-                raise NoProofError(_UNRESOLVED)
+            require(low < middle < high, _RESOLVED)
             pending += [(low, middle, over), (middle, high, over)]
     raise NoProofError("The output has too much fine structure.")
 
 
 def _as_strip(strip: Strip, goals: Goals, sheets: Sequence[Sheet], tally: Tally) -> bool:
-    if not strip.half > strip.centre.rad() * 2**_NARROW_BITS or not strip.half > 1e-85:
-        raise NoProofError(_UNRESOLVED)
+    require(strip.half > strip.centre.rad() * 2**_NARROW_BITS and strip.half > 1e-85, _RESOLVED)
     arms = []
     for sheet in sheets:
         arm = arm_over(sheet, sheet.box[0], strip.base, strip.centre, strip.needed, goals.places)

@@ -78,10 +78,6 @@ def few_nodes(axis):
     return orders, "plan_box", change
 
 
-def coarse_lattice(_, atoms):
-    return [patches.spreading_for(atoms, axis, 14.0) for axis in (0, 1)]
-
-
 STINGY = {
     "few-atoms": (PATCH, few_nodes(0)),
     "few-atoms-on-the-second-axis": (SHEET, few_nodes(1)),
@@ -89,7 +85,7 @@ STINGY = {
     "few-nodes-in-m": (PATCH, in_patch(thinned(0))),
     "few-nodes-in-y": (PATCH, in_patch(thinned(1))),
     "panels-without-nodes": (PATCH, in_patch(without_first_row)),
-    "a-coarse-lattice": (PATCH, (patches, "plan_lattice", coarse_lattice)),
+    "a-coarse-lattice": (PATCH, (patches, "plan_lattice", lambda *_: [(1.0, 0.1, 20)] * 2)),
     "few-nodes-across": (STRIP, across(thinned(1))),
     "few-nodes-along": (STRIP, in_bands(lambda plan: replace(plan, along=(1, plan.along[1])))),
     "a-short-hermite-rule": (STRIP, in_bands(lambda plan: replace(plan, inner=(3, 20.0, True)))),
