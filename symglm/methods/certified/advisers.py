@@ -6,14 +6,15 @@ from contextlib import contextmanager
 import numpy as np
 
 from symglm.analysis.zeros import proposing_zeros
-from symglm.methods.certified import arms, cuts, orders, patches, regions, strips
+from symglm.methods.certified import arms, cuts, orders, patches, regions, strips, tails
 from symglm.proof.integrals.cubature import BOX_PLANNER
 from symglm.proof.integrals.trimming import CUTS
 from symglm.proof.plane.arms import ARM_PLANNER
-from symglm.proof.plane.nearby import SPLIT_PLANNER
+from symglm.proof.plane.fragments import SPLIT_PLANNER
 from symglm.proof.plane.patches import LATTICE_PLANNER, PATCH_PLANNER
 from symglm.proof.plane.regions import REGION_PLANNER
 from symglm.proof.plane.strips import STRIP_PLANNER
+from symglm.proof.plane.tails import TAIL_PLANNER
 
 
 @contextmanager
@@ -24,6 +25,7 @@ def advised() -> Iterator[None]:
         proposing_zeros(),
         CUTS.given_by(cuts),
         BOX_PLANNER.given_by(orders.plan_box),
+        TAIL_PLANNER.given_by(tails.plan_tails),
         SPLIT_PLANNER.given_by(regions.variable_to_halve),
         REGION_PLANNER.given_by(regions),
         LATTICE_PLANNER.given_by(patches.plan_lattice),

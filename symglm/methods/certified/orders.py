@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from symglm.errors import AccuracyError
 from symglm.proof.integrals import gauss
-from symglm.proof.integrals.cubature import Box, BoxPlan, Cubature, log_volume
+from symglm.proof.integrals.cubature import BoxPlan, Cubature, RealBox, log_volume
 
 _HEIGHTS = (4.0, 2.0, 1.0, 0.5, 0.25)
 
@@ -39,7 +39,7 @@ def lowest_order(
     return best
 
 
-def plan_box(rule: Cubature, box: Box, log_size: Callable[[int, float], float]) -> BoxPlan:
+def plan_box(rule: Cubature, box: RealBox, log_size: Callable[[int, float], float]) -> BoxPlan:
     log_whole = gauss.log_above(rule.real_size(box)) + log_volume(box) + gauss.ROUNDING
     if box and log_whole < rule.log_tolerance:
         return None

@@ -7,20 +7,20 @@ import numpy as np
 from symglm.methods.certified.orders import order_for, usual_order
 from symglm.proof.integrals.gauss import Floats
 from symglm.proof.plane.panels import Edges, Panels, TileBounds
-from symglm.proof.plane.scene import Scene
+from symglm.proof.plane.plane import Plane
 
 _MOST_ROUNDS = 12
 _LONG_RULE = 200
 
 
-def tallest_height(scene: Scene, axis: int) -> float:
+def tallest_height(plane: Plane, axis: int) -> float:
     """Above it, the growth of the Gaussian outweighs what a taller ellipse gains."""
-    return scene.unit(axis) * max(4.0, scene.reach / 2.5)
+    return plane.unit(axis) * max(4.0, plane.reach / 2.5)
 
 
-def first_length(scene: Scene, axis: int) -> float:
+def first_length(plane: Plane, axis: int) -> float:
     """Panels start at about this length, and are then halved."""
-    return scene.unit(axis) * scene.reach * 0.6
+    return plane.unit(axis) * plane.reach * 0.6
 
 
 def _needed(bounds: TileBounds, axis: int, edges: Sequence[Edges], log_share: float) -> Floats:

@@ -12,7 +12,7 @@ from symglm.proof.plane.atoms import Atoms
 from symglm.proof.plane.lattice import STRETCH, Spreading, lattice_error
 from symglm.proof.plane.patch_bounds import Cloud, PatchBounds, Tiling
 from symglm.proof.plane.patches import PatchPlan
-from symglm.proof.plane.scene import Axis
+from symglm.proof.plane.plane import Axis
 
 _FEW_ATOMS = 1500
 _DEEPEST_LATTICE = -131.0
@@ -23,15 +23,15 @@ _CARES = (3, 9)
 
 def spreading_for(atoms: Atoms, axis: int, depth: float) -> tuple[float, float, int]:
     """Aims at a relative error of exp(−depth)."""
-    stretch = STRETCH if axis in atoms.scene.blurred else 1.0
-    deviation = math.sqrt(1 - stretch**-2) if axis in atoms.scene.blurred else max(atoms.radii[axis], 1e-50)
+    stretch = STRETCH if axis in atoms.plane.blurred else 1.0
+    deviation = math.sqrt(1 - stretch**-2) if axis in atoms.plane.blurred else max(atoms.radii[axis], 1e-50)
     step = math.pi * deviation * math.sqrt(2 / depth) / stretch
     return deviation, step, math.ceil(deviation * math.sqrt(2 * depth) / step)
 
 
 def plan_lattice(atoms: Atoms) -> list[tuple[float, float, int]]:
     is_wide, log_tolerance = any(block.weights.ndim > 1 for block in atoms.blocks), atoms.goals.shared_by(2).log_unit
-    if not (is_wide and atoms.count > _FEW_ATOMS and atoms.goals.log_unit > _DEEPEST_LATTICE and atoms.scene.blurred):
+    if not (is_wide and atoms.count > _FEW_ATOMS and atoms.goals.log_unit > _DEEPEST_LATTICE and atoms.plane.blurred):
         return []
     depth = max(30.0, -log_tolerance)
     error = lattice_error(atoms, [Spreading(atoms, axis, *spreading_for(atoms, axis, depth)) for axis in (0, 1)])
@@ -40,8 +40,8 @@ def plan_lattice(atoms: Atoms) -> list[tuple[float, float, int]]:
 
 def _tiling(cloud: Cloud, steps: list[float]) -> Tiling:
     return tuple(
-        (math.ceil((high - low) / step), math.ceil(tallest_height(cloud.scene, axis) / step))
-        if axis in cloud.scene.blurred
+        (math.ceil((high - low) / step), math.ceil(tallest_height(cloud.plane, axis) / step))
+        if axis in cloud.plane.blurred
         else (1, 0)
         for axis, ((low, high), step) in enumerate(zip(cloud.rectangle, steps, strict=True))
     )
@@ -55,19 +55,19 @@ def _finer(bounds: PatchBounds, axis: int, step: float, care: float) -> float:
 
 
 def _heights(bounds: PatchBounds, axis: int, care: float) -> Floats:
-    scene = bounds.cloud.scene
+    plane = bounds.cloud.plane
     widest = np.max(bounds.deviations[axis], where=bounds.log_real > bounds.goals.log_unit - care, initial=1.0)
-    lowest, tallest = min(0.25 * scene.unit(axis), 0.5 / widest), tallest_height(scene, axis)
+    lowest, tallest = min(0.25 * plane.unit(axis), 0.5 / widest), tallest_height(plane, axis)
     return tallest / 1.3 ** np.arange(min(math.ceil(math.log(tallest / lowest, 1.3)) + 1, 30))
 
 
 def plan_patch(cloud: Cloud, on_tiles: Callable[[Tiling], PatchBounds]) -> PatchPlan:
-    scene = cloud.scene
-    lengths = [first_length(scene, axis) for axis in (0, 1)]
-    if scene.axes[1] is Axis.COUNTED:
-        lengths[1] = 2 + 2 * math.sqrt(scene.counts.start)
+    plane = cloud.plane
+    lengths = [first_length(plane, axis) for axis in (0, 1)]
+    if plane.axes[1] is Axis.COUNTED:
+        lengths[1] = 2 + 2 * math.sqrt(plane.counts.start)
     for care in _CARES:
-        steps = [0.5 * scene.unit(axis) * (1 if cloud.is_list else STRETCH) for axis in (0, 1)]
+        steps = [0.5 * plane.unit(axis) * (1 if cloud.is_list else STRETCH) for axis in (0, 1)]
         coarse = on_tiles(_tiling(cloud, steps))
         tiling = _tiling(cloud, [_finer(coarse, axis, step, care) for axis, step in enumerate(steps)])
         bounds = on_tiles(tiling)

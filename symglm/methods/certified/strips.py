@@ -15,7 +15,7 @@ from symglm.proof.plane.band_bounds import BandBounds, BandTerms, bounds_across,
 from symglm.proof.plane.bands import Band, Strip, band_of, bands_of
 from symglm.proof.plane.inner_rule import inner_rule, log_area_of_band, log_hermite_error, log_inner_size
 from symglm.proof.plane.panels import Tiles
-from symglm.proof.plane.scene import Goals, Tally
+from symglm.proof.plane.plane import Goals, Tally
 from symglm.proof.plane.strips import BandPlan, StripPlan
 
 # An arm that is steeper, or strays farther from its guide, is cheaper in shorter strips or along the other axis.
@@ -68,7 +68,7 @@ def _inner_rules(band: Band, goals: Goals) -> Iterator[tuple[float, float, bool]
 
 def _tiling(goals: Goals, terms: BandTerms) -> tuple[tuple[int, int], Floats]:
     strip, (low, high) = terms.band.strip, terms.band.across
-    unit = strip.scene.unit(1 - strip.base)
+    unit = strip.plane.unit(1 - strip.base)
     coarse = BandBounds(goals, terms, Tiles(low, high, math.ceil((high - low) / unit)))
     # Where the posterior mean jumps between tiles, it has two modes.
     jumps = np.pad(np.abs(np.diff(coarse.centres - (coarse.weights * coarse.gap).sum(axis=2))), ((0, 0), (1, 1)))
@@ -78,7 +78,7 @@ def _tiling(goals: Goals, terms: BandTerms) -> tuple[tuple[int, int], Floats]:
     widest = float(np.max(deviation, where=matters, initial=0.01))
     step = min(unit / 2, max(unit / 16, 2.0 ** math.floor(math.log2(0.6 / widest))))
     # Between two modes only low ellipses are free of zeros, but tall ones serve everywhere else.
-    tallest = min(tallest_height(strip.scene, 1 - strip.base), 2 / min(widest, 1))
+    tallest = min(tallest_height(strip.plane, 1 - strip.base), 2 / min(widest, 1))
     levels = 3 if widest <= 0.2 else 5 + max(0, math.ceil(math.log(min(widest, 100), 1.6)))
     return (round((high - low) / step), math.ceil(tallest / step)), tallest / 1.6 ** np.arange(levels)
 
@@ -94,7 +94,7 @@ def _plan_band(band: Band, goals: Goals) -> BandPlan | None:
         return None
     tiling, heights = ((1, 0), np.ones(0)) if strip.is_flat else _tiling(goals, terms)
     tiles = Tiles() if strip.is_flat else Tiles(*band.across, *tiling)
-    lengths = 2 * half, first_length(strip.scene, 1 - strip.base)
+    lengths = 2 * half, first_length(strip.plane, 1 - strip.base)
     if (panels := plan_panels(bounds_across(goals, terms, tiles, heights), lengths, goals.log_unit)) is None:
         return None
     order, height = lowest_order(
@@ -115,7 +115,7 @@ def plan_strip(strip: Strip, goals: Goals, arms: tuple[Arm, ...]) -> StripPlan |
     radii = [_useful_radius(function, strip) for arm in arms for function in (arm.height, arm.log_density)]
     scale = min(*radii, 6 * strip.half_above + 100 * strip.window)
     # A band that follows its arms is wider than the likely range of a narrow m.
-    groups = [] if strip.is_flat or strip.scene.unit(1 - strip.base) < 0.5 else _groups(strip, arms, scale)
+    groups = [] if strip.is_flat or strip.plane.unit(1 - strip.base) < 0.5 else _groups(strip, arms, scale)
     if (bands := bands_of(strip, arms, scale, groups)) is None:
         return None
     plans = []

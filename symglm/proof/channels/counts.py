@@ -17,10 +17,10 @@ from symglm.proof.channels.scores import fisher_of_labels
 from symglm.proof.channels.totals import Input, Totals
 from symglm.proof.integrals.covers import Covered
 from symglm.proof.integrals.means import norm
-from symglm.proof.plane.nearby import Stretch, joined, near
-from symglm.proof.plane.regions import LINE, integrate_blurred
-from symglm.proof.plane.scene import ACROSS_M, ENTROPY, Axis, Scene
-from symglm.proof.plane.tails import Code
+from symglm.proof.plane.fragments import Fragment, joined, near
+from symglm.proof.plane.plane import ACROSS_M, ENTROPY, LINE, Axis, Plane
+from symglm.proof.plane.regions import integrate_blurred
+from symglm.proof.plane.tails import OutputCode
 from symglm.proof.protocol import Observation, Tolerances
 from symglm.runtime import checkpoint, reporting_to
 
@@ -58,15 +58,15 @@ def _rates_near(block: range, probability: arb) -> tuple[float, float]:
 def _add_in_blocks(totals: Totals, cells: Sequence[Covered], count: int) -> None:
     """Many counts share one cloud. The cost grows with the spread of m."""
     sheets = [totals.sheet(cell, arb(1), arb(1)) for cell in cells]
-    stretches, blocks = [Stretch.of(sheet, sheet.box) for sheet in sheets], list(_blocks(count))
-    probability, by_rate = totals.probability / (8 * len(blocks)), Scene((Axis.ABSENT, Axis.BLURRED), arb(1), 0.0)
+    fragments, blocks = [Fragment.of(sheet, sheet.box) for sheet in sheets], list(_blocks(count))
+    probability, by_rate = totals.probability / (8 * len(blocks)), Plane((Axis.ABSENT, Axis.BLURRED), arb(1), 0.0)
     for block in blocks:
         checkpoint(f"count {block.start} of {count}")
-        kept = list(joined(near(stretches, (LINE, _rates_near(block, probability)), by_rate)))
+        kept = list(joined(near(fragments, (LINE, _rates_near(block, probability)), by_rate)))
         totals.lost += probability
-        scene = Scene((totals.law.axis, Axis.COUNTED), totals.law.spread, totals.reach, block)
+        plane = Plane((totals.law.axis, Axis.COUNTED), totals.law.spread, totals.reach, block)
         with reporting_to(None):
-            integrate_blurred(scene, totals.goals.shared_by(len(blocks)), kept, totals.tally)
+            integrate_blurred(plane, totals.goals.shared_by(len(blocks)), kept, totals.tally)
 
 
 def _add_one_by_one(totals: Totals, cells: Sequence[Covered], count: int) -> None:
@@ -98,5 +98,5 @@ def observe_counts(rate: Node, law: Input, tolerances: Tolerances) -> Observatio
     count = _counts_that_matter(totals, cells)
     (_add_in_blocks if law.spread < 30 * math.sqrt(count) else _add_one_by_one)(totals, cells, count)
     size = norm(rate, 2, normal, ())
-    sums = totals.with_tails(Code(squares=[size * size + size]))
+    sums = totals.with_tails(OutputCode(squares=[size * size + size]))
     return Observation(sums[ENTROPY], arb(0), (1 - sums[ACROSS_M]) / law.v)

@@ -22,9 +22,9 @@ from symglm.proof.channels.totals import Input, Totals, is_symmetric
 from symglm.proof.integrals.covers import Covered
 from symglm.proof.integrals.means import CentredNormal, mean, norm
 from symglm.proof.integrals.trimming import Trimmed, Trimmer
-from symglm.proof.plane.scene import ACROSS_M, ENTROPY, Axis
+from symglm.proof.plane.plane import ACROSS_M, ENTROPY, Axis
 from symglm.proof.plane.sheet import Sheet
-from symglm.proof.plane.tails import Code
+from symglm.proof.plane.tails import OutputCode
 from symglm.proof.protocol import Observation, Tolerances
 from symglm.runtime import checkpoint
 
@@ -67,13 +67,13 @@ def _has_mass(arm: Piece) -> bool:
     raise NoProofError(f"The probability {weight} may be zero in disguise: write its value.")
 
 
-def _code(branches: Sequence[Branch], normal: CentredNormal | None) -> Code:
+def _code(branches: Sequence[Branch], normal: CentredNormal | None) -> OutputCode:
     choices, squares = 0, []
     for branch in branches:
         count, floors = count_steps(branch.formula, *branch.formula.free_symbols) or (len(pieces(branch.formula)), [])
         choices += count
         squares += [(norm(argument, 2, normal, branch.variables) + 1) ** 2 for argument in floors]
-    return Code(choices, squares)
+    return OutputCode(choices, squares)
 
 
 def _add_atoms(totals: Totals, branches: Sequence[Branch]) -> None:
@@ -170,5 +170,5 @@ def observe_noiseless(branches: tuple[Branch, ...], law: Input, tolerances: Tole
             totals.tally.sums[ENTROPY] = atoms - totals.tally.sums[ENTROPY]
         if tolerances.information is not None:
             entropy = _entropy_with_arm_known(arms, law, normal, tolerances.information / 4)
-    sums = totals.with_tails(_code(branches, normal), Code(len(arms) + 1))
+    sums = totals.with_tails(_code(branches, normal), OutputCode(len(arms) + 1))
     return Observation(entropy + sums[ENTROPY], zero, fisher if known else (1 - sums[ACROSS_M]) / law.v)

@@ -11,8 +11,8 @@ from symglm.proof.channels.gaussian_output import mean_and_variance, observe_gau
 from symglm.proof.channels.scores import InfiniteScoreError, fourth_moment_of_score, law_jumps, mean_square_score
 from symglm.proof.channels.totals import Input, Totals, is_symmetric
 from symglm.proof.integrals.means import mean, norm
-from symglm.proof.plane.scene import ACROSS_M, ACROSS_Y, ENTROPY, Axis
-from symglm.proof.plane.tails import Code
+from symglm.proof.plane.plane import ACROSS_M, ACROSS_Y, ENTROPY, Axis
+from symglm.proof.plane.tails import OutputCode
 from symglm.proof.protocol import Observation, Tolerances
 
 
@@ -73,7 +73,7 @@ def observe_noisy(branches: tuple[Branch, ...], law: Input, noise: arb, toleranc
         return Observation(arb.nan(), arb.nan(), fisher)
     totals = Totals(law, asked, [fourth_moment, None], is_symmetric(branches))
     totals.add([totals.sheet(cell, factor, noise.rsqrt()) for cell, factor in totals.cells(branches)], Axis.BLURRED)
-    sums = totals.with_tails(Code(squares=[1 + moment_bound(branches, law, 2) / noise]))
+    sums = totals.with_tails(OutputCode(squares=[1 + moment_bound(branches, law, 2) / noise]))
     if wanted is not None:
         known = fisher if law.axis is Axis.SHARP else law.scale**2
         fisher = known - sums[ACROSS_M] * law.scale**2

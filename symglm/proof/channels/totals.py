@@ -12,19 +12,12 @@ from symglm.model.lowering import Branch
 from symglm.proof.channels.latent import Latent, as_sheet, latent_cells
 from symglm.proof.integrals.covers import Covered
 from symglm.proof.integrals.means import CentredNormal
-from symglm.proof.plane.nearby import Stretch
+from symglm.proof.plane.fragments import Fragment
+from symglm.proof.plane.plane import Axis, Goals, Plane, Tally, require
 from symglm.proof.plane.regions import integrate_blurred
-from symglm.proof.plane.scene import Axis, Goals, Scene, Tally
+from symglm.proof.plane.sharp import integrate_sharp
 from symglm.proof.plane.sheet import Sheet
-from symglm.proof.plane.slabs import integrate_sharp
-from symglm.proof.plane.tails import (
-    Code,
-    affordable_probability,
-    entropy_tail,
-    out_of_reach,
-    reach_for,
-    variance_tail,
-)
+from symglm.proof.plane.tails import TAIL_PLANNER, OutputCode, entropy_tail, out_of_reach, variance_tail
 
 
 @dataclass(frozen=True)
@@ -74,8 +67,8 @@ class Totals:
         self.law, self.fourth_moments = law, fourth_moments
         self.halved = symmetric and law.axis is Axis.BLURRED
         self.goals = Goals.of(tolerances).shared_by(4 if self.halved else 2)
-        self.probability = affordable_probability(tolerances, fourth_moments)
-        self.reach = reach_for(self.probability / 4)
+        self.probability, self.reach = TAIL_PLANNER.adviser(tolerances, fourth_moments)
+        require(self.probability > 0 and self.reach > 0, "the reach and the probability left out are positive")
         self.lost = out_of_reach(self.reach)
         self.tally = Tally()
 
@@ -97,20 +90,20 @@ class Totals:
 
     def add(self, sheets: Sequence[Sheet], output: Axis, among: float = 1) -> None:
         """Integrate one set of sheets, which is one of `among` that share the tolerance."""
-        scene = Scene((self.law.axis, output), self.law.spread, self.reach, halved=self.halved)
+        plane = Plane((self.law.axis, output), self.law.spread, self.reach, halved=self.halved)
         goals = self.goals.shared_by(among)
-        if Axis.SHARP not in scene.axes:
-            integrate_blurred(scene, goals, [Stretch.of(sheet, sheet.box) for sheet in sheets], self.tally)
+        if Axis.SHARP not in plane.axes:
+            integrate_blurred(plane, goals, [Fragment.of(sheet, sheet.box) for sheet in sheets], self.tally)
             return
         normal = self.law.normal
         assert normal is not None
         gap = (self.probability / (4 * among * normal.scale)).lower()
-        self.lost += normal.scale * integrate_sharp(scene, goals, sheets, gap, self.tally)
+        self.lost += normal.scale * integrate_sharp(plane, goals, sheets, gap, self.tally)
 
-    def with_tails(self, *codes: Code) -> list[arb]:
+    def with_tails(self, *codes: OutputCode) -> list[arb]:
         """The three integrals of the whole channel; each code describes one part of the output."""
         tails = [sum((entropy_tail(self.lost, code) for code in codes), arb(0))]
         for farthest, moment in zip(self.tally.farthest, self.fourth_moments, strict=True):
             tails.append(variance_tail(self.lost, farthest, self.reach, moment))
-        pairs = zip(self.tally.totals(self.goals), tails, strict=True)
+        pairs = zip(self.tally.enclosures(self.goals), tails, strict=True)
         return [widened(total, tail) * (2 if self.halved else 1) for total, tail in pairs]

@@ -14,13 +14,13 @@ from symglm.formula.arrays import Balls, balls
 from symglm.proof.integrals import gauss
 from symglm.runtime import checkpoint
 
-Box = tuple[tuple[arb, arb], ...]
+RealBox = tuple[tuple[arb, arb], ...]
 
 _COVER = 4
 _MOST_BOXES = 8000
 
 
-def halves(box: Box, axis: int) -> list[Box]:
+def halves(box: RealBox, axis: int) -> list[RealBox]:
     low, high = box[axis]
     middle = ((low + high) / 2).mid()
     if not (low < middle < high and axis >= 0):
@@ -36,13 +36,13 @@ class Block:
     weights: Balls
 
     @staticmethod
-    def on(box: Box, orders: Sequence[int]) -> "Block":
+    def on(box: RealBox, orders: Sequence[int]) -> "Block":
         rules = [gauss.legendre(order, *ends) for order, ends in zip(orders, box, strict=True)]
         nodes, weights = (np.ix_(*(balls(rule[part]) for rule in rules)) for part in (0, 1))
         return Block(nodes, math.prod(weights, start=balls([arb(1)])))
 
 
-def log_volume(box: Box) -> float:
+def log_volume(box: RealBox) -> float:
     return sum(gauss.log_above(high - low) for low, high in box)
 
 
@@ -55,14 +55,14 @@ class Cubature:
     """
 
     complex_size: Callable[[Sequence[acb]], arb]
-    real_size: Callable[[Box], arb]
+    real_size: Callable[[RealBox], arb]
     log_tolerance: float
     most_nodes: int
     blocks: list[Block] = field(default_factory=list)
     count: int = 0
     error: arb = field(default_factory=lambda: arb(0))
 
-    def cover(self, box: Box) -> None:
+    def cover(self, box: RealBox) -> None:
         """Add the box. Each of the smaller boxes that it ends as aims at an error of exp(log_tolerance)."""
         pending = [box]
         for _ in range(_MOST_BOXES):
@@ -84,7 +84,7 @@ class Cubature:
                     self.error += arb(float(gauss.log_error(log_bound, 1.0, height, order))).exp()
         raise NoProofError("The integrand varies too fast: the quadrature needs too many panels.")
 
-    def log_size(self, box: Box, axis: int, height: float) -> float:
+    def log_size(self, box: RealBox, axis: int, height: float) -> float:
         """Bounds the integrand on the upper half of an ellipse, whose height is in units of half the side.
 
         The sizes are added, because each may be an integral over other variables of a largest value.
@@ -107,4 +107,4 @@ class Cubature:
 
 BoxPlan = int | list[tuple[int, float]] | None
 """An axis to halve, or an order and a height for each axis, or None for no nodes."""
-BOX_PLANNER: Advice[Callable[[Cubature, Box, Callable[[int, float], float]], BoxPlan]] = Advice("boxes")
+BOX_PLANNER: Advice[Callable[[Cubature, RealBox, Callable[[int, float], float]], BoxPlan]] = Advice("boxes")

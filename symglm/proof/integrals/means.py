@@ -22,7 +22,7 @@ from symglm.formula.tape import ENDLESS, ONE, UNDEFINED, ZERO, Node, Z, apply, f
 from symglm.model.components import Shape
 from symglm.model.lowering import Variables
 from symglm.proof.integrals.covers import Variable, cover
-from symglm.proof.integrals.cubature import Box, Cubature
+from symglm.proof.integrals.cubature import Cubature, RealBox
 from symglm.proof.integrals.gauss import log_above
 from symglm.proof.integrals.trimming import Trimmer
 
@@ -37,11 +37,11 @@ def bits_of(tolerance: arb) -> int:
     return max(0, math.ceil(-log_above(tolerance) / math.log(2)))
 
 
-def as_box(sides: Sequence[Ends]) -> Box:
+def as_box(sides: Sequence[Ends]) -> RealBox:
     return tuple((constant(low), constant(high)) for low, high in sides)
 
 
-def as_intervals(box: Box) -> list[Interval]:
+def as_intervals(box: RealBox) -> list[Interval]:
     return [Interval.between(low, high) for low, high in box]
 
 
@@ -89,7 +89,7 @@ def _normaliser(shape: Shape, bits: int) -> arb:
 
 
 def _box_integral(
-    integrand: Node, names: tuple[str, ...], box: Box, position: Node, damping: arb, tolerance: arb
+    integrand: Node, names: tuple[str, ...], box: RealBox, position: Node, damping: arb, tolerance: arb
 ) -> arb:
     """The integral of integrand·exp(−damping·position²)."""
     damped = integrand if damping.is_zero() else integrand * apply("exp", -node(_DAMPING) * position**2)

@@ -15,7 +15,7 @@ from symglm.formula.advice import Advice
 from symglm.formula.points import POINTS
 from symglm.formula.precision import float_above, widened, working_precision
 from symglm.proof.integrals.gauss import Floats
-from symglm.proof.plane.scene import require
+from symglm.proof.plane.plane import require
 from symglm.proof.plane.sheet import Formula, Sheet
 
 _CAUCHY_ROOM = 1.6

@@ -12,10 +12,10 @@ from symglm.formula.arrays import ARRAYS
 from symglm.formula.boxes import BOXES
 from symglm.formula.intervals import INTERVALS
 from symglm.formula.precision import float_above
-from symglm.proof.integrals.cubature import Block, Box, Cubature
+from symglm.proof.integrals.cubature import Block, Cubature, RealBox
 from symglm.proof.integrals.means import as_intervals
-from symglm.proof.plane.nearby import Stretch, hull, is_beyond, ranges_of
-from symglm.proof.plane.scene import ENTROPY, LOG_DENSITY_LIMIT, Axis, Goals, Rectangle, Scene, Tally
+from symglm.proof.plane.fragments import Fragment, hull, is_beyond, ranges_of
+from symglm.proof.plane.plane import ENTROPY, LOG_DENSITY_LIMIT, Axis, Goals, Plane, Rectangle, Tally
 from symglm.proof.plane.sheet import Sheet
 from symglm.runtime import checkpoint
 
@@ -25,29 +25,31 @@ _MOST_ATOMS = 2_000_000
 class Atoms:
     """The nodes of each block are the two coordinates of atoms, measured from `origin`, and at most `radii` in size.
 
-    A weight is zero or a narrow positive ball. The tally gets the error of using the atoms in place of the stretches.
+    A weight is zero or a narrow positive ball. The tally gets the error of using the atoms in place of the fragments.
     """
 
-    def __init__(self, scene: Scene, goals: Goals, rectangle: Rectangle, near: Sequence[Stretch], tally: Tally) -> None:
-        self.scene, self.goals, self.rectangle, ranges = scene, goals, rectangle, hull(near)
-        sides = [{Axis.ABSENT: ranges[k], Axis.COUNTED: (0.0, 0.0)}.get(scene.axes[k], rectangle[k]) for k in (0, 1)]
+    def __init__(
+        self, plane: Plane, goals: Goals, rectangle: Rectangle, near: Sequence[Fragment], tally: Tally
+    ) -> None:
+        self.plane, self.goals, self.rectangle, ranges = plane, goals, rectangle, hull(near)
+        sides = [{Axis.ABSENT: ranges[k], Axis.COUNTED: (0.0, 0.0)}.get(plane.axes[k], rectangle[k]) for k in (0, 1)]
         self.origin = [(low + high) / 2 for low, high in sides]
         self.radii = [max(float_above(abs(arb(end) - self.origin[k])) for end in ranges[k]) for k in (0, 1)]
         lengths = [high - low for low, high in sides]
         for k in (0, 1):
-            tally.note_distance(k, self.radii[k] + (lengths[k] if k in scene.blurred else abs(self.origin[k])))
-        self.log_area = math.log(len(scene.counts) * math.prod(max(1, lengths[k]) for k in scene.blurred))
+            tally.note_distance(k, self.radii[k] + (lengths[k] if k in plane.blurred else abs(self.origin[k])))
+        self.log_area = math.log(len(plane.counts) * math.prod(max(1, lengths[k]) for k in plane.blurred))
         self.entropy_slope, self.log_floor = goals.lemma_5(self.log_area)
         tally.add_error(self.log_floor + self.log_area)
         self.blocks: list[Block] = []
         self.count = 0
-        for stretch in near:
-            sizes = partial(self._complex_size, stretch.sheet), partial(self._real_size, stretch.sheet)
-            share = goals.shared_by(len(near) * 8 ** len(stretch.box))
+        for fragment in near:
+            sizes = partial(self._complex_size, fragment.sheet), partial(self._real_size, fragment.sheet)
+            share = goals.shared_by(len(near) * 8 ** len(fragment.box))
             rule = Cubature(*sizes, share.log_unit, _MOST_ATOMS - self.count)
-            rule.cover(stretch.box)
+            rule.cover(fragment.box)
             tally.error, self.count = tally.error + rule.error, self.count + rule.count
-            self.blocks += [self._placed(stretch.sheet, block, tally) for block in rule.blocks]
+            self.blocks += [self._placed(fragment.sheet, block, tally) for block in rule.blocks]
         self.mass = sum((block.weights.sum() for block in self.blocks), arb(0))
         if not (1 + self.mass).log() < LOG_DENSITY_LIMIT:
             raise NoProofError("A density is far too large.")
@@ -59,9 +61,9 @@ class Atoms:
             if ratio := self.goals.ratios[1 + axis]:
                 offset = abs(real - self.origin[axis]).upper() + height + self.radii[axis]
                 sensitivity += ratio * offset * offset
-            if self.scene.axes[axis] is Axis.BLURRED:
+            if self.plane.axes[axis] is Axis.BLURRED:
                 size *= (height * height / 2).exp() * self._spread_out(axis, real)
-            elif self.scene.axes[axis] is Axis.COUNTED:
+            elif self.plane.axes[axis] is Axis.COUNTED:
                 # The sum over all counts of |Poisson probability| is exp(|rate| − Re rate).
                 size *= 1 if height.is_zero() else (abs(acb(real.lower(), height)) - real.lower()).exp()
         return size * sensitivity
@@ -70,7 +72,7 @@ class Atoms:
         """The integral along an axis of the largest standard Gaussian centred in `real`, with its weight."""
         if axis == 1:
             return 1 + real.rad()
-        nearest, spread = real.abs_lower(), self.scene.spread
+        nearest, spread = real.abs_lower(), self.plane.spread
         wider = 1 + spread * spread
         inside = (-nearest * nearest / (2 * spread * spread)).exp() * (real.rad() / spread).min(arb(1))
         return (-nearest * nearest / (2 * wider)).exp() / wider.sqrt() + inside
@@ -81,9 +83,9 @@ class Atoms:
             return arb.nan()
         return self._influence([c.real for c in coordinates], [c.imag.abs_upper() for c in coordinates], abs(density))
 
-    def _real_size(self, sheet: Sheet, box: Box) -> arb:
+    def _real_size(self, sheet: Sheet, box: RealBox) -> arb:
         extents = [sheet.extent(box, axis) for axis in (0, 1)]
-        if is_beyond(ranges_of(extents), self.rectangle, self.scene):
+        if is_beyond(ranges_of(extents), self.rectangle, self.plane):
             return arb(0)
         density = abs(sheet.evaluator(sheet.density, INTERVALS)(*as_intervals(box))).high
         return self._influence([extent.ball() for extent in extents], [arb(0)] * 2, density)

@@ -8,7 +8,7 @@ from symglm.proof.integrals import gauss
 from symglm.proof.integrals.gauss import ROUNDING, Floats
 from symglm.proof.plane.bands import Band
 from symglm.proof.plane.panels import Panels, TileBounds, Tiles
-from symglm.proof.plane.scene import Goals
+from symglm.proof.plane.plane import Goals
 
 _BASE_TILES = 8
 _LARGEST_EXPONENT = 1e7
@@ -88,16 +88,16 @@ class BandBounds:
 
     def _log_weight(self, height: float) -> Floats | float:
         strip, terms = self.strip, self.terms
-        if strip.scene.is_weighted(strip.base):
+        if strip.plane.is_weighted(strip.base):
             level, position, blur, raised = float(strip.centre), terms.centres, terms.half, terms.height
-        elif strip.scene.is_weighted(1 - strip.base):
+        elif strip.plane.is_weighted(1 - strip.base):
             level, position = float(terms.band.level), terms.guide + self.centres
             blur = self.half + terms.guide_slope * terms.radius + terms.guide_slack
             raised = height + terms.guide_slope * terms.height
         else:
             return 0.0
         distance = np.abs(level + position) - blur - 1e-12 * (abs(level) + np.abs(position))
-        return strip.scene.log_weight_above(np.maximum(distance, 0), raised)
+        return strip.plane.log_weight_above(np.maximum(distance, 0), raised)
 
     def log_sizes(self, height: float = 0.0, real: bool = False) -> Floats:
         """By (base tile, tile across). Unless `real`, it is infinite where p may vanish."""

@@ -12,7 +12,7 @@ from numpy.polynomial import polynomial
 
 from symglm.formula.precision import float_above
 from symglm.proof.plane.arms import Arm, FloatPolynomial
-from symglm.proof.plane.scene import Axis, Range, Scene
+from symglm.proof.plane.plane import Axis, Plane, Side
 
 _WIDEST = 2000
 
@@ -24,21 +24,21 @@ class Strip:
     Of the other coordinate, nothing else integrates over `owned`, and only `side` matters.
     """
 
-    scene: Scene
+    plane: Plane
     base: int
     centre: arb
     half: arb
-    owned: Range
-    side: Range
+    owned: Side
+    side: Side
 
     @property
     def is_sharp(self) -> bool:
-        return self.scene.axes[self.base] is Axis.SHARP
+        return self.plane.axes[self.base] is Axis.SHARP
 
     @property
     def is_flat(self) -> bool:
         """Whether the other axis is absent."""
-        return self.scene.axes[1 - self.base] is Axis.ABSENT
+        return self.plane.axes[1 - self.base] is Axis.ABSENT
 
     @property
     def half_above(self) -> float:
@@ -47,7 +47,7 @@ class Strip:
     @property
     def window(self) -> float:
         """How far along the base axis the sheets count. Past the reach, a short Hermite rule becomes good enough."""
-        return 0.0 if self.is_sharp else self.scene.reach + 1.25
+        return 0.0 if self.is_sharp else self.plane.reach + 1.25
 
     @property
     def needed(self) -> float:
@@ -67,7 +67,7 @@ class Band:
     log_densities: tuple[FloatPolynomial, ...]
     level: arb
     guide: FloatPolynomial
-    across: Range
+    across: Side
 
     def offsets(self, radius: float) -> float:
         """Bounds |height − guide| at the same base point, over the real segment of this radius."""
@@ -106,7 +106,7 @@ def band_of(strip: Strip, arms: tuple[Arm, ...], scale: float, follows: bool) ->
     ends = []
     for height in heights:
         # By the Lipschitz bound, a point farther across than this is out of reach of the whole arm.
-        width = strip.scene.reach * math.hypot(1, 0 if strip.is_sharp else height.true_slope(strip.needed)) * (1 + 1e-9)
+        width = strip.plane.reach * math.hypot(1, 0 if strip.is_sharp else height.true_slope(strip.needed)) * (1 + 1e-9)
         low, high = (height - guide).range(strip.half_above)
         ends += [low - width, high + width]
     low, high = float(math.floor(min(ends))), float(math.ceil(max(ends)))

@@ -6,21 +6,21 @@ from flint import arb
 
 from symglm.proof.integrals import gauss
 from symglm.proof.plane.bands import Band
-from symglm.proof.plane.scene import LOG_DENSITY_LIMIT, Goals, Tally, require
+from symglm.proof.plane.plane import LOG_DENSITY_LIMIT, Goals, Tally, require
 
 
 def log_area_of_band(band: Band) -> float:
     """Bounds the area of the band, with the weight of m."""
-    strip, scene = band.strip, band.strip.scene
+    strip, plane = band.strip, band.strip.plane
     length = 2 * strip.half_above
     width = 1.0 if strip.is_flat else band.across[1] - band.across[0]
-    if scene.is_weighted(strip.base):
+    if plane.is_weighted(strip.base):
         distance = max(0.0, abs(float(strip.centre)) * (1 - 1e-12) - strip.half_above)
-        return math.log(length * width) + scene.log_weight_above(distance, 0.0)
-    if scene.is_weighted(1 - strip.base):
+        return math.log(length * width) + plane.log_weight_above(distance, 0.0)
+    if plane.is_weighted(1 - strip.base):
         (low, high), level = band.guide.range(strip.half_above), float(band.level)
         distance = max(level + low + band.across[0], -level - high - band.across[1]) - 1e-12 * abs(level)
-        return math.log(length) + min(0.0, math.log(width) + scene.log_weight_above(max(distance, 0.0), 0.0))
+        return math.log(length) + min(0.0, math.log(width) + plane.log_weight_above(max(distance, 0.0), 0.0))
     return math.log(length)
 
 

@@ -14,7 +14,7 @@ from symglm.proof.integrals.gauss import ROUNDING
 from symglm.proof.plane.arms import coefficients_of
 from symglm.proof.plane.atoms import Atoms
 from symglm.proof.plane.patch_bounds import Cloud
-from symglm.proof.plane.scene import Axis, Tally, require
+from symglm.proof.plane.plane import Axis, Tally, require
 from symglm.runtime import checkpoint
 
 STRETCH = 1.125
@@ -31,8 +31,8 @@ class Spreading:
     """
 
     def __init__(self, atoms: Atoms, axis: int, deviation: float, step: float, side: int) -> None:
-        blurred, (low, high) = axis in atoms.scene.blurred, atoms.rectangle[axis]
-        require((blurred or atoms.scene.axes[axis] is Axis.ABSENT) and step > 0, "a lattice suits its axis")
+        blurred, (low, high) = axis in atoms.plane.blurred, atoms.rectangle[axis]
+        require((blurred or atoms.plane.axes[axis] is Axis.ABSENT) and step > 0, "a lattice suits its axis")
         self.stretch, self.variance = (STRETCH, 1 - arb(STRETCH) ** -2) if blurred else (1.0, arb(deviation) ** 2)
         self.step, self.side, self.length = step, side, _STEPS_PER_BIN + 2 * side + 1
         # Bounds the distance between any two of the atoms, the lattice points and the points of the rectangle.
@@ -96,7 +96,7 @@ def lattice_error(atoms: Atoms, spreadings: list[Spreading]) -> arb:
 
 
 def lattice_cloud(atoms: Atoms, both: list[Spreading]) -> Cloud:
-    """The cloud in a stretched scene, whose three integrals `add_stretched` turns into those of the atoms."""
+    """The cloud in a stretched plane, whose three integrals `add_stretched` turns into those of the atoms."""
     with working_precision(ctx.prec, max(each.length for each in both)):
         windows = _windows(atoms, both)
     indices = [range(min(key[k] for key in windows), max(key[k] for key in windows) + both[k].length) for k in (0, 1)]
@@ -107,8 +107,8 @@ def lattice_cloud(atoms: Atoms, both: list[Spreading]) -> Cloud:
         weights[row : row + window.nrows(), column : column + window.ncols()] += balls(window.tolist()) * common
     coordinates = [[arb(both[k].step) * both[k].stretch * index for index in indices[k]] for k in (0, 1)]
     first, second = ((atoms.rectangle[k][0] * both[k].stretch, atoms.rectangle[k][1] * both[k].stretch) for k in (0, 1))
-    scene = replace(atoms.scene, spread=atoms.scene.spread * STRETCH)
-    cloud = Cloud(scene, (first, second), [atoms.origin[k] * both[k].stretch for k in (0, 1)], coordinates, weights)
+    plane = replace(atoms.plane, spread=atoms.plane.spread * STRETCH)
+    cloud = Cloud(plane, (first, second), [atoms.origin[k] * both[k].stretch for k in (0, 1)], coordinates, weights)
     cloud.added = [each.variance for each in both]
     return cloud
 

@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 
 from symglm.proof.integrals import gauss
 from symglm.proof.integrals.gauss import Floats
-from symglm.proof.plane.scene import require
+from symglm.proof.plane.plane import require
 
 MOST_TILES = 2_500_000
 

@@ -10,7 +10,7 @@ from symglm.errors import AccuracyError
 from symglm.formula.arrays import Balls
 from symglm.proof.integrals.gauss import ROUNDING, Floats, log_above
 from symglm.proof.plane.panels import MOST_TILES, TileBounds, Tiles
-from symglm.proof.plane.scene import ENTROPY, Axis, Goals, Rectangle, Scene
+from symglm.proof.plane.plane import ENTROPY, Axis, Goals, Plane, Rectangle
 
 # The limits within which lemma 9 holds. Those in pairs are for a list of atoms and for a lattice.
 _WIDEST = 4000.0
@@ -34,9 +34,9 @@ class Cloud:
     """
 
     def __init__(
-        self, scene: Scene, rectangle: Rectangle, origin: list[float], coordinates: list[list[arb]], weights: Balls
+        self, plane: Plane, rectangle: Rectangle, origin: list[float], coordinates: list[list[arb]], weights: Balls
     ) -> None:
-        self.scene, self.rectangle, self.origin, self.added = scene, rectangle, origin, [arb(0), arb(0)]
+        self.plane, self.rectangle, self.origin, self.added = plane, rectangle, origin, [arb(0), arb(0)]
         self.coordinates, self.weights, self.is_list = coordinates, weights, weights.ndim == 1
         if weights.size > _MOST_ATOMS[weights.ndim - 1]:
             raise AccuracyError("The quadrature needs too many nodes. Ask for fewer digits.")
@@ -46,10 +46,10 @@ class Cloud:
         self.sizes = [max(float(np.abs(places).max()), 1e-100) for places in self.places]
         self.radii = [max(float(ball.rad()) for ball in balls) for balls in coordinates]
         self.log_weights = np.vectorize(log_above, otypes=[float])(weights)
-        rates = coordinates[1] if scene.axes[1] is Axis.COUNTED else []
+        rates = coordinates[1] if plane.axes[1] is Axis.COUNTED else []
         pairs = zip(weights.flat, self.log_weights.flat, strict=True)
         if not (
-            all(self.sizes[axis] <= _WIDEST and self.radii[axis] <= _LARGEST_RADIUS for axis in scene.blurred)
+            all(self.sizes[axis] <= _WIDEST and self.radii[axis] <= _LARGEST_RADIUS for axis in plane.blurred)
             and all(weight.is_zero() or (weight.rel_accuracy_bits() >= 30 and log > -1e6) for weight, log in pairs)
             and all(rate.is_zero() or (0 < rate < 1e7 and rate.rel_accuracy_bits() >= 45) for rate in rates)
         ):
@@ -60,14 +60,14 @@ class Cloud:
     def _log_kernel(self, axis: int, tiles: Tiles, part: slice) -> Floats:
         """By point and atom. On a list of atoms, one of the two kernels carries the weights."""
         atoms, points = self.places[axis][part], tiles.points[:, None]
-        if self.scene.axes[axis] is Axis.BLURRED:
+        if self.plane.axes[axis] is Axis.BLURRED:
             logs = -((points - atoms) ** 2) / 2 - math.log(2 * math.pi) / 2
-        elif self.scene.axes[axis] is Axis.COUNTED:
+        elif self.plane.axes[axis] is Axis.COUNTED:
             factorials = np.array([[float(arb(count + 1).lgamma())] for count in points[1::2, 0]])
             logs = points[1::2] * self.log_rates[part] - np.exp(self.log_rates[part]) - factorials
         else:
             logs = np.zeros((1, len(atoms)))
-        return logs + self.log_weights[part] if self.is_list and axis == (0 not in self.scene.blurred) else logs
+        return logs + self.log_weights[part] if self.is_list and axis == (0 not in self.plane.blurred) else logs
 
     def _scaled(self, logs: Floats, top: Floats | float) -> Floats:
         values = np.exp(logs - top)
@@ -97,7 +97,7 @@ class PatchBounds:
     """
 
     def __init__(self, goals: Goals, cloud: Cloud, tiling: Tiling) -> None:
-        self.goals, self.cloud, blurred, counts = goals, cloud, cloud.scene.blurred, cloud.scene.counts
+        self.goals, self.cloud, blurred, counts = goals, cloud, cloud.plane.blurred, cloud.plane.counts
         self.tiles = tiles = [Tiles(), Tiles(counts.start - 0.5, counts.stop - 0.5, len(counts))]
         for axis in blurred:
             (low, high), origin = cloud.rectangle[axis], cloud.origin[axis]
@@ -133,9 +133,9 @@ class PatchBounds:
         self.log_real = self.log_p + np.log(self._folded) + self._log_weight(0.0)
 
     def _log_weight(self, height: float) -> Floats | float:
-        scene, tiles = self.cloud.scene, self.tiles[0]
+        plane, tiles = self.cloud.plane, self.tiles[0]
         distance = np.abs(self.cloud.origin[0] + tiles.points[1::2, None]) - tiles.step / 2 - 1e-15 * self.extents[0]
-        return scene.log_weight_above(np.maximum(distance, 0), height) if 0 in scene.blurred else 0.0
+        return plane.log_weight_above(np.maximum(distance, 0), height) if 0 in plane.blurred else 0.0
 
     def _raised(self, axis: int, height: float) -> Floats:
         slack = 1 - height**2 / 2 * self.deviations[axis] ** 2
@@ -146,6 +146,6 @@ class PatchBounds:
         return np.moveaxis(size, axis, 0)[:, self.tiles[1 - axis].inside]
 
     def raised_to(self, proposed: Sequence[Floats]) -> TileBounds:
-        heights = {axis: np.array(proposed[axis], float) for axis in self.cloud.scene.blurred}
+        heights = {axis: np.array(proposed[axis], float) for axis in self.cloud.plane.blurred}
         sizes = {axis: np.array([self._raised(axis, height) for height in heights[axis]]) for axis in heights}
         return TileBounds(self.tiles, self.log_real[self.tiles[0].inside, self.tiles[1].inside], heights, sizes)

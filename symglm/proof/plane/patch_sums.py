@@ -14,7 +14,7 @@ from symglm.formula.precision import working_precision
 from symglm.proof.integrals import gauss
 from symglm.proof.plane.panels import Panels, Tiles
 from symglm.proof.plane.patch_bounds import Cloud
-from symglm.proof.plane.scene import ENTROPY, Axis, Goals, Tally
+from symglm.proof.plane.plane import ENTROPY, Axis, Goals, Tally
 from symglm.runtime import checkpoint
 
 _MOST_PRODUCTS = 3e10
@@ -31,12 +31,12 @@ class _Nodes:
 
 
 def _nodes(cloud: Cloud, axis: int, tiles: Tiles, start: int, end: int, order: int) -> _Nodes:
-    scene = cloud.scene
-    if axis not in scene.blurred:
-        return _Nodes(scene.counts[start:end] if scene.axes[axis] is Axis.COUNTED else None, [arb(1)] * (end - start))
+    plane = cloud.plane
+    if axis not in plane.blurred:
+        return _Nodes(plane.counts[start:end] if plane.axes[axis] is Axis.COUNTED else None, [arb(1)] * (end - start))
     nodes, weights = gauss.legendre(order, tiles.edge(start), tiles.edge(end))
     if axis == 0:
-        weights = [weight * scene.weight(node + cloud.origin[0]) for node, weight in zip(nodes, weights, strict=True)]
+        weights = [weight * plane.weight(node + cloud.origin[0]) for node, weight in zip(nodes, weights, strict=True)]
     return _Nodes(nodes, weights)
 
 
@@ -64,7 +64,7 @@ class PatchSum:
     """
 
     def __init__(self, goals: Goals, cloud: Cloud, tiles: Sequence[Tiles], panels: Panels) -> None:
-        self.goals, self.cloud, axes = goals, cloud, cloud.scene.axes
+        self.goals, self.cloud, axes = goals, cloud, cloud.plane.axes
         self.side = side = int(axes[0] is not Axis.ABSENT and axes[1] is Axis.ABSENT)
         rules = [[_nodes(cloud, axis, tiles[axis], *span) for span in panels.spans(axis)] for axis in (0, 1)]
         self.rows, self.columns = rules[side], rules[1 - side]

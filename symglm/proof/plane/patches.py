@@ -10,12 +10,12 @@ from symglm.formula.advice import Advice
 from symglm.formula.arrays import balls
 from symglm.proof.integrals.gauss import Floats
 from symglm.proof.plane.atoms import Atoms
+from symglm.proof.plane.fragments import Fragment
 from symglm.proof.plane.lattice import Spreading, add_stretched, lattice_cloud, lattice_error
-from symglm.proof.plane.nearby import Stretch
 from symglm.proof.plane.panels import Panels
 from symglm.proof.plane.patch_bounds import Cloud, PatchBounds, Tiling
 from symglm.proof.plane.patch_sums import PatchSum
-from symglm.proof.plane.scene import Goals, Rectangle, Scene, Tally
+from symglm.proof.plane.plane import Goals, Plane, Rectangle, Tally
 
 LATTICE_PLANNER: Advice[Callable[[Atoms], list[tuple[float, float, int]]]] = Advice("lattices")
 """For each axis, the choices of a `Spreading`; none, to use the atoms as they are."""
@@ -24,11 +24,11 @@ PatchPlan = tuple[Tiling, list[Floats], Panels]
 PATCH_PLANNER: Advice[Callable[[Cloud, Callable[[Tiling], PatchBounds]], PatchPlan]] = Advice("patches")
 
 
-def integrate_patch(scene: Scene, goals: Goals, rectangle: Rectangle, near: Sequence[Stretch], tally: Tally) -> None:
-    if any(max(map(abs, rectangle[axis])) > 2.0**48 for axis in scene.blurred):
+def integrate_patch(plane: Plane, goals: Goals, rectangle: Rectangle, near: Sequence[Fragment], tally: Tally) -> None:
+    if any(max(map(abs, rectangle[axis])) > 2.0**48 for axis in plane.blurred):
         # Up to here, the centre of the rectangle and its image on a lattice are exact floats.
         raise AccuracyError("The output is too large compared with the noise.")
-    atoms = Atoms(scene, goals.shared_by(4), rectangle, near, tally)
+    atoms = Atoms(plane, goals.shared_by(4), rectangle, near, tally)
     if plan := LATTICE_PLANNER.adviser(atoms):
         spreadings, stretched = [Spreading(atoms, axis, *plan[axis]) for axis in (0, 1)], Tally()
         tally.error += lattice_error(atoms, spreadings)
@@ -36,7 +36,7 @@ def integrate_patch(scene: Scene, goals: Goals, rectangle: Rectangle, near: Sequ
         add_stretched(tally, stretched, spreadings)
     elif rows := [row for b in atoms.blocks for row in np.broadcast(*b.nodes, b.weights) if not row[2].is_zero()]:
         *coordinates, weights = map(list, zip(*rows, strict=True))
-        _integrate_cloud(goals, Cloud(scene, rectangle, atoms.origin, coordinates, balls(weights)), tally)
+        _integrate_cloud(goals, Cloud(plane, rectangle, atoms.origin, coordinates, balls(weights)), tally)
 
 
 def _integrate_cloud(goals: Goals, cloud: Cloud, tally: Tally) -> None:

@@ -17,10 +17,9 @@ from symglm.formula.advice import Advice
 from symglm.formula.intervals import Interval
 from symglm.proof.plane.arms import arm_over
 from symglm.proof.plane.bands import Strip
-from symglm.proof.plane.nearby import Stretch, grown, hull, joined, near
+from symglm.proof.plane.fragments import Fragment, grown, hull, joined, near
 from symglm.proof.plane.patches import integrate_patch
-from symglm.proof.plane.scene import LINE as LINE
-from symglm.proof.plane.scene import Axis, Goals, Range, Rectangle, Scene, Tally, require
+from symglm.proof.plane.plane import Axis, Goals, Plane, Rectangle, Side, Tally, require
 from symglm.proof.plane.strips import integrate_strip
 from symglm.runtime import checkpoint
 
@@ -32,10 +31,10 @@ _LARGEST_COORDINATE = 2.0**1000
 class Region:
     """Nothing else integrates over `owned`. Within it, only `rectangle` matters."""
 
-    scene: Scene
+    plane: Plane
     owned: Rectangle
     rectangle: Rectangle
-    stretches: tuple[Stretch, ...]
+    fragments: tuple[Fragment, ...]
     last_cut: int | None = None
 
 
@@ -43,39 +42,39 @@ class RegionPlanner(Protocol):
     def shares(self, whole: Region, goals: Goals) -> float:
         """Into how many parts to divide the tolerance."""
 
-    def base(self, region: Region, runs: tuple[Stretch, ...]) -> int | None:
+    def base(self, region: Region, runs: tuple[Fragment, ...]) -> int | None:
         """The axis along which to try a strip."""
 
-    def cut(self, region: Region, runs: tuple[Stretch, ...]) -> tuple[int, int] | None:
+    def cut(self, region: Region, runs: tuple[Fragment, ...]) -> tuple[int, int] | None:
         """Failing that: an axis and a point on it, or None for a patch."""
 
 
 REGION_PLANNER: Advice[RegionPlanner] = Advice("regions")
 
 
-def _clipped(rectangle: Rectangle, axis: int, side: Range) -> Rectangle:
+def _clipped(rectangle: Rectangle, axis: int, side: Side) -> Rectangle:
     met = max(rectangle[axis][0], side[0]), min(rectangle[axis][1], side[1])
     return (met, rectangle[1]) if axis == 0 else (rectangle[0], met)
 
 
 def _tightened(region: Region) -> Iterator[Region]:
     """The region without what is beyond reach, if anything is left."""
-    scene, rectangle = region.scene, region.rectangle
-    stretches = near(region.stretches, rectangle, scene)
-    for axis in scene.blurred if stretches else ():
-        side = _clipped(rectangle, axis, grown(hull(stretches)[axis], scene.reach))[axis]
+    plane, rectangle = region.plane, region.rectangle
+    fragments = near(region.fragments, rectangle, plane)
+    for axis in plane.blurred if fragments else ():
+        side = _clipped(rectangle, axis, grown(hull(fragments)[axis], plane.reach))[axis]
         if not max(map(abs, side)) < _LARGEST_COORDINATE:
             raise AccuracyError("The output is too large compared with the noise.")
-        rectangle = _clipped(rectangle, axis, scene.rounded_out(axis, side))
-    if stretches and all(low < high for low, high in rectangle):
-        yield replace(region, rectangle=rectangle, stretches=tuple(stretches))
+        rectangle = _clipped(rectangle, axis, plane.rounded_out(axis, side))
+    if fragments and all(low < high for low, high in rectangle):
+        yield replace(region, rectangle=rectangle, fragments=tuple(fragments))
 
 
-def _as_strip(region: Region, base: int, runs: Sequence[Stretch], goals: Goals, tally: Tally) -> bool:
-    curves = region.scene.axes[1] is not Axis.COUNTED and all(len(run.box) == 1 for run in runs)
-    require(curves and base in region.scene.blurred, "a strip holds only curves")
+def _as_strip(region: Region, base: int, runs: Sequence[Fragment], goals: Goals, tally: Tally) -> bool:
+    curves = region.plane.axes[1] is not Axis.COUNTED and all(len(run.box) == 1 for run in runs)
+    require(curves and base in region.plane.blurred, "a strip holds only curves")
     (low, high), sides = map(arb, region.rectangle[base]), (region.owned[1 - base], region.rectangle[1 - base])
-    strip = Strip(region.scene, base, (low + high) / 2, (high - low) / 2, *sides)
+    strip = Strip(region.plane, base, (low + high) / 2, (high - low) / 2, *sides)
     if not (strip.centre.is_exact() and strip.half.is_exact()):
         return False
     arms, spans = [], []
@@ -99,24 +98,24 @@ def _as_strip(region: Region, base: int, runs: Sequence[Stretch], goals: Goals, 
 
 def _integrate(region: Region, goals: Goals, tally: Tally) -> Iterator[Region]:
     """Integrate over the region, or give its two parts."""
-    planner, runs = REGION_PLANNER.adviser, tuple(joined(region.stretches))
+    planner, runs = REGION_PLANNER.adviser, tuple(joined(region.fragments))
     if (base := planner.base(region, runs)) is not None and _as_strip(region, base, runs, goals, tally):
         return
     if (cut := planner.cut(region, runs)) is None:
-        integrate_patch(region.scene, goals, region.rectangle, runs, tally)
+        integrate_patch(region.plane, goals, region.rectangle, runs, tally)
         return
     # Cuts at whole numbers keep the sides and centres of the rectangles exact in floats.
     axis, point = cut[0], float(round(cut[1]))
-    if not (axis in region.scene.blurred and region.rectangle[axis][0] < point < region.rectangle[axis][1]):
+    if not (axis in region.plane.blurred and region.rectangle[axis][0] < point < region.rectangle[axis][1]):
         raise AccuracyError("The output is too large compared with the noise.")
     for side in ((-math.inf, point), (point, math.inf)):
         owned, rectangle = _clipped(region.owned, axis, side), _clipped(region.rectangle, axis, side)
         yield from _tightened(replace(region, owned=owned, rectangle=rectangle, last_cut=axis))
 
 
-def integrate_blurred(scene: Scene, goals: Goals, stretches: Sequence[Stretch], tally: Tally) -> None:
-    """Add the three integrals of a scene that has no sharp axis."""
-    pending = list(_tightened(Region(scene, scene.domain, scene.likely, tuple(stretches))))
+def integrate_blurred(plane: Plane, goals: Goals, fragments: Sequence[Fragment], tally: Tally) -> None:
+    """Add the three integrals of a plane that has no sharp axis."""
+    pending = list(_tightened(Region(plane, plane.domain, plane.likely, tuple(fragments))))
     share = goals.shared_by(max(1, REGION_PLANNER.adviser.shares(pending[0], goals))) if pending else goals
     for done in range(_MOST_REGIONS):
         if not pending:

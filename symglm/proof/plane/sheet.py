@@ -13,7 +13,7 @@ from symglm.formula.intervals import Interval, tight_values, values_on
 from symglm.formula.points import POINTS, Algebra, compiled
 from symglm.formula.series import SERIES
 from symglm.formula.tape import ZERO, Node, apply, factors, node
-from symglm.proof.integrals.cubature import Box
+from symglm.proof.integrals.cubature import RealBox
 from symglm.proof.integrals.means import as_intervals
 
 Formula = Node
@@ -29,7 +29,7 @@ class Sheet:
     """
 
     variables: tuple[str, ...]
-    box: Box
+    box: RealBox
     domain: tuple[Interval, ...]
     z: Node
     x: Node
@@ -82,7 +82,7 @@ class Sheet:
     def slope(self, axis: int, theta: arb) -> arb:
         return self.evaluator(self.slopes[axis], POINTS)(theta)
 
-    def extent(self, box: Box, axis: int) -> Interval:
+    def extent(self, box: RealBox, axis: int) -> Interval:
         """The range of one coordinate over a box; on a curve it is sharp to second order."""
         sides, formula = dict(zip(self.variables, as_intervals(box), strict=True)), (self.z, self.x)[axis]
         values = tight_values(formula, *sides.popitem()) if len(box) == 1 else values_on(formula, **sides)

@@ -15,7 +15,7 @@ from symglm.proof.plane.band_bounds import BandBounds, BandTerms, bounds_across,
 from symglm.proof.plane.bands import Band, Strip, bands_of
 from symglm.proof.plane.inner_rule import inner_rule
 from symglm.proof.plane.panels import Panels, Tiles
-from symglm.proof.plane.scene import ENTROPY, Goals, Tally, require
+from symglm.proof.plane.plane import ENTROPY, Goals, Tally, require
 from symglm.runtime import checkpoint
 
 
@@ -97,7 +97,7 @@ class _Moments:
 
 
 def _add_sums(band: Band, goals: Goals, rule: gauss.Rule, order: int, grids: list[_Grid], tally: Tally) -> None:
-    strip, scene, scale = band.strip, band.strip.scene, band.strip.needed / 0.9
+    strip, plane, scale = band.strip, band.strip.plane, band.strip.needed / 0.9
     polynomials = [
         [function.in_balls(strip.centre, scale, arb(2) ** -goals.places, derivative) for function in functions]
         for derivative in ((False, True) if strip.is_sharp and strip.base == 0 else (False,))
@@ -109,12 +109,12 @@ def _add_sums(band: Band, goals: Goals, rule: gauss.Rule, order: int, grids: lis
         checkpoint()
         level, points = band.level + guide(offset / band.guide.scale), (offset + balls(rule[0])) / scale
         heights, logs, *slopes = (balls([each(x) for each in by_arm for x in points]) for by_arm in polynomials)
-        weight *= scene.weight(strip.centre + offset) if scene.is_weighted(strip.base) else 1
+        weight *= plane.weight(strip.centre + offset) if plane.is_weighted(strip.base) else 1
         for grid in grids:
             weights = grid.weights
-            if scene.is_weighted(1 - strip.base):
-                ratio = (grid.points + level) / scene.spread
-                weights = weights * np.exp(ratio * ratio * -0.5) * scene.weight(arb(0))
+            if plane.is_weighted(1 - strip.base):
+                ratio = (grid.points + level) / plane.spread
+                weights = weights * np.exp(ratio * ratio * -0.5) * plane.weight(arb(0))
             for index, values in _integrands(strip, goals, grid, heights - level, logs + log_weights, offsets, slopes):
                 tally.sums[index] += weight * (values * weights).sum()
 

@@ -13,8 +13,7 @@ from scipy.stats import norm
 from symglm.errors import AccuracyError
 from symglm.formula.arrays import balls
 from symglm.formula.precision import widened, working_precision
-from symglm.methods.certified import advised
-from symglm.proof.channels import totals
+from symglm.methods.certified import advised, tails
 from symglm.proof.integrals import gauss
 from symglm.proof.integrals.cubature import Cubature
 from symglm.proof.plane.arms import Expansion, FloatPolynomial, coefficients_of
@@ -25,11 +24,11 @@ from symglm.proof.plane.lattice import STRETCH, Spreading
 from symglm.proof.plane.panels import Panels, TileBounds, Tiles
 from symglm.proof.plane.patch_bounds import Cloud, PatchBounds
 from symglm.proof.plane.patch_sums import PatchSum
-from symglm.proof.plane.scene import LINE, Axis, Goals, Scene, Tally
+from symglm.proof.plane.plane import LINE, Axis, Goals, Plane, Tally
 from symglm.proof.plane.tails import variance_tail
 from tests.proof.plane.known import NAMES, PATCH, STRIP
 
-PRIOR = Scene((Axis.ABSENT, Axis.BLURRED), arb(1), 6.0)
+PRIOR = Plane((Axis.ABSENT, Axis.BLURRED), arb(1), 6.0)
 ENTROPY_ALONE, VARIANCE_ALONE = Goals((1.0, 0.0, 0.0), -10.0), Goals((0.0, 0.0, 1.0), -10.0)
 
 
@@ -77,7 +76,7 @@ def test_the_ellipse_of_a_panel_reaches_past_its_ends():
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("case", [PATCH, STRIP], ids=["patch", "strip"])
 def test_a_short_reach_is_covered_by_the_tail_bounds(monkeypatch, case, name):
-    monkeypatch.setattr(totals, "affordable_probability", lambda *_: arb(0.02))
+    monkeypatch.setattr(tails, "plan_tails", lambda *_: (arb(0.02), 3.375))
     ball = case.observe(1e-5, [name])[name]
     assert ball.is_finite() and case.missed({name: ball}) == []
     assert case.missed({name: ball.mid() + arb(0, 2e-5 * abs(ball.mid()))}) == [name]
@@ -152,11 +151,11 @@ def test_a_polynomial_in_floats_carries_its_rounding():
 
 @pytest.mark.parametrize("on_lattice", [False, True], ids=["list", "lattice"])
 def test_the_integer_sums_enclose_the_same_sums_in_balls(on_lattice):
-    random, scene = np.random.default_rng(0), Scene((Axis.BLURRED, Axis.BLURRED), arb(1), 6.0)
+    random, plane = np.random.default_rng(0), Plane((Axis.BLURRED, Axis.BLURRED), arb(1), 6.0)
     coordinates = [[arb(value) for value in np.sort(random.uniform(-3, 3, 5))] for _ in range(2)]
     weights = np.vectorize(arb, otypes=[object])(random.uniform(0, 1, (5, 5) if on_lattice else 5))
     cloud, tally, goals = (
-        Cloud(scene, ((-4, 4),) * 2, [0.0, 0.0], coordinates, weights),
+        Cloud(plane, ((-4, 4),) * 2, [0.0, 0.0], coordinates, weights),
         Tally(),
         Goals((1.0,) * 3, -30),
     )
@@ -169,8 +168,8 @@ def test_the_integer_sums_enclose_the_same_sums_in_balls(on_lattice):
             terms = kernel * (weights if on_lattice else np.diag(weights))
             p = terms.sum()
             values = -p * p.log(), *((terms * c * c).sum() - (terms * c).sum() ** 2 / p for c in (a, b))
-            true = [total + along * across * scene.weight(m) * value for total, value in zip(true, values, strict=True)]
-    for ball, value in zip(tally.totals(goals), true, strict=True):
+            true = [total + along * across * plane.weight(m) * value for total, value in zip(true, values, strict=True)]
+    for ball, value in zip(tally.enclosures(goals), true, strict=True):
         assert ball.contains(value) and ball.rad() < math.exp(-30)
 
 
@@ -195,7 +194,7 @@ def test_gauss_hermite_against_an_integral_over_a_window(order, power):
 @pytest.mark.parametrize("base_height", [0.0, 0.5])
 @pytest.mark.parametrize("goals", [ENTROPY_ALONE, VARIANCE_ALONE], ids=["entropy", "variance"])
 def test_the_bounds_of_a_band_hold_between_two_arms(goals, base_height):
-    strip = Strip(Scene((Axis.SHARP, Axis.BLURRED), arb(1), 6.0), 0, arb(0), arb(0.5), LINE, LINE)
+    strip = Strip(Plane((Axis.SHARP, Axis.BLURRED), arb(1), 6.0), 0, arb(0), arb(0.5), LINE, LINE)
     graphs = tuple(FloatPolynomial(np.array(terms), 4.0) for terms in ([-2.0, 1.0, 2.0], [2.0, -0.5]))
     flat = FloatPolynomial(np.zeros(1), 4.0)
     band = Band(strip, (None, None), graphs, (flat, flat), arb(0), flat, (-4.0, 4.0))
@@ -214,7 +213,7 @@ def test_the_bounds_of_a_band_hold_between_two_arms(goals, base_height):
 @pytest.mark.parametrize("place", [-0.01, 0.3, 2.9])
 def test_a_lattice_keeps_the_density_of_an_atom(place, step, side):
     with working_precision(128, 100):
-        atoms = SimpleNamespace(scene=PRIOR, rectangle=(LINE, (-3.0, 3.0)), radii=[0.0, 3.0])
+        atoms = SimpleNamespace(plane=PRIOR, rectangle=(LINE, (-3.0, 3.0)), radii=[0.0, 3.0])
         spreading = Spreading(atoms, 1, 0.0, step, side)
         start = spreading.start(arb(place))
         weights = spreading.common() * coefficients_of(spreading.geometric(arb(place), start), spreading.length)

@@ -11,7 +11,7 @@ from flint import arb
 import symglm as sg
 from symglm.errors import AccuracyError
 from symglm.formula.precision import working_precision
-from symglm.methods.certified import advised, arms, orders, patches, regions, strips
+from symglm.methods.certified import advised, arms, orders, patches, regions, strips, tails
 from symglm.proof.plane.arms import arm_over
 from tests.proof.plane.known import FAR_ARMS, NEAR_ARMS, PATCH, SHEET, STRIP
 
@@ -103,6 +103,7 @@ def test_a_stingy_plan_pays_in_the_radius(lie, name):
 
 
 WRONG = {
+    "a-negative-reach": (PATCH, (tails, "plan_tails", lambda plan, *_: (plan[0], -plan[1]))),
     "a-negative-axis": (SHEET, (orders, "plan_box", lambda plan, *_: -1 if isinstance(plan, int) else plan)),
     "negative-heights": (PATCH, (orders, "lowest_order", lambda plan, *_: (min(plan[0], 2), -plan[1]))),
     "half-the-panels": (PATCH, in_patch(without_lower_half)),
@@ -157,8 +158,8 @@ def sine(monkeypatch):
     """The sheet of sin(z), with both axes unscaled."""
     found = []
 
-    def stop(stretch, *_):
-        found.append(stretch.sheet)
+    def stop(fragment, *_):
+        found.append(fragment.sheet)
         raise AccuracyError("seen")
 
     monkeypatch.setattr(regions, "variable_to_halve", stop)

@@ -21,9 +21,9 @@ ENTROPY, ACROSS_M, ACROSS_Y = range(3)
 
 LOG_DENSITY_LIMIT = 40.0
 
-Range = tuple[float, float]
-Rectangle = tuple[Range, Range]
-LINE: Range = (-math.inf, math.inf)
+Side = tuple[float, float]
+Rectangle = tuple[Side, Side]
+LINE: Side = (-math.inf, math.inf)
 
 
 def require(condition: Any, what: str) -> None:
@@ -72,7 +72,7 @@ class Goals:
 
 
 @dataclass(frozen=True)
-class Scene:
+class Plane:
     """`spread` is the standard deviation of m on axis 0. Sheets farther than `reach` from a point are left out.
 
     On a counted axis, the sum runs over `counts`. If `halved`, only m ≥ 0 is integrated.
@@ -101,7 +101,7 @@ class Scene:
         limit = float_above(self.spread * self.reach)
         return self.rounded_out(0, (0 if self.halved else -limit, limit)) if self.is_weighted(0) else LINE, LINE
 
-    def rounded_out(self, axis: int, side: Range) -> Range:
+    def rounded_out(self, axis: int, side: Side) -> Side:
         unit = self.unit(axis)
         return math.floor(side[0] / unit) * unit, math.ceil(side[1] / unit) * unit
 
@@ -136,6 +136,6 @@ class Tally:
     def note_distance(self, axis: int, distance: float) -> None:
         self.farthest[axis] = max(self.farthest[axis], distance) if distance < math.inf else math.inf
 
-    def totals(self, goals: Goals) -> list[arb]:
+    def enclosures(self, goals: Goals) -> list[arb]:
         pairs = zip(self.sums, goals.ratios, strict=True)
         return [widened(total, self.error / ratio) if ratio else arb.nan() for total, ratio in pairs]

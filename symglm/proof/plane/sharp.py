@@ -1,4 +1,4 @@
-"""Integrates over a scene with a sharp axis, where each point meets each curve at most once."""
+"""Integrates over a plane with a sharp axis, where each point meets each curve at most once."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -10,7 +10,7 @@ from symglm.formula.intervals import Interval
 from symglm.formula.points import POINTS
 from symglm.proof.plane.arms import ARM_PLANNER, arm_over
 from symglm.proof.plane.bands import Strip
-from symglm.proof.plane.scene import Axis, Goals, Scene, Tally, require
+from symglm.proof.plane.plane import Axis, Goals, Plane, Tally, require
 from symglm.proof.plane.sheet import Sheet
 from symglm.proof.plane.strips import integrate_strip
 from symglm.runtime import checkpoint
@@ -50,12 +50,12 @@ def _check_thin(sheet: Sheet, axis: int, cut: Interval, gap: arb) -> None:
         require(beyond_end or (direction and low < point < high and beyond_cut), _RESOLVED)
 
 
-def integrate_sharp(scene: Scene, goals: Goals, sheets: Sequence[Sheet], gap: arb, tally: Tally) -> arb:
+def integrate_sharp(plane: Plane, goals: Goals, sheets: Sequence[Sheet], gap: arb, tally: Tally) -> arb:
     """Add the three integrals; the sharp coordinate is strictly monotone on each sheet.
 
     Returns a bound on the total length of θ that was left out between the strips; it is `gap`.
     """
-    base = scene.axes.index(Axis.SHARP)
+    base = plane.axes.index(Axis.SHARP)
     ends = {sheet: _ends(sheet, base) for sheet in sheets}
     cuts = _merged([end for pair in ends.values() for end in pair])
     # Where only one curve lies over the output, the integrands vanish, so nothing is lost there.
@@ -76,7 +76,7 @@ def integrate_sharp(scene: Scene, goals: Goals, sheets: Sequence[Sheet], gap: ar
             return gap
         checkpoint(f"integrating: {done} strips done, {len(pending)} waiting")
         low, high, over = pending.pop()
-        strip = Strip(scene, base, (low + high) / 2, (high - low) / 2, scene.domain[1 - base], scene.likely[1 - base])
+        strip = Strip(plane, base, (low + high) / 2, (high - low) / 2, plane.domain[1 - base], plane.likely[1 - base])
         if not _as_strip(strip, share, over, tally):
             middle = ((low + high) / 2).mid()
             require(low < middle < high, _RESOLVED)
