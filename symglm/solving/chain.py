@@ -12,19 +12,13 @@ A state is the list v_0 … v_(L−1), r_0 … r_(L−1).
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Any
 
 import sympy as sp
 
-from symglm.algebra.core import SWITCHES, core_form
-from symglm.algebra.functions import z
 from symglm.algebra.order import sign
 from symglm.analysis.lowering import lower
-from symglm.analysis.pieces import split
-from symglm.analysis.questions import affine_slope
-from symglm.analysis.roots import RootFinder
-from symglm.errors import InputError, NoProofError
+from symglm.errors import InputError
 from symglm.inputs.channel import Channel
 from symglm.inputs.distribution import Distribution
 from symglm.inputs.network import Model
@@ -97,53 +91,3 @@ def as_model(model: Any, parameters: Any) -> Model:
     if not isinstance(model, Model):
         raise InputError(f"Expected a Model, not {type(model).__name__}. For a file, use symglm.load(path).")
     return model if parameters is None else model.with_parameters(parameters)
-
-
-@lru_cache(maxsize=1024)
-def affine_parts(source: Source) -> tuple[sp.Expr, sp.Expr] | None:
-    """The squared slope and the variance that is added, if the output is affine in z with Gaussian noise."""
-    lowered = lower(source)
-    if (slope := affine_slope(source)) is None:
-        return None
-    return slope**2, slope**2 * lowered.noise_before + lowered.noise_after
-
-
-@lru_cache(maxsize=1024)
-def is_discrete(source: Source) -> bool:
-    """True only if the output takes countably many values."""
-    lowered = lower(source)
-    formulas = (branch.formula for branch in lowered.branches)
-    return lowered.noise_after == 0 and all(_is_stepped(each) or _levels(each) for each in formulas)
-
-
-def _levels(formula: sp.Expr) -> list[sp.Expr]:
-    """The value on each piece of a function of z with finitely many steps, such as abs(z)/z. Else nothing."""
-    if not formula.free_symbols <= {z} or formula.has(sp.floor, sp.ceiling) or not formula.has(*SWITCHES):
-        return [] if formula.free_symbols else [formula]
-    try:
-        values = [sp.expand(piece.formula) for piece in split(core_form(formula), RootFinder(z))]
-    except NoProofError:
-        return []
-    return [] if any(value.has(z) for value in values) else values
-
-
-@lru_cache(maxsize=1024)
-def steps_of(source: Source) -> list[list[sp.Expr]]:
-    """The levels of each branch, if all have finitely many and their weights ignore z. Else nothing."""
-    lowered = lower(source)
-    levels = [[] if branch.weight.has(z) else _levels(branch.formula) for branch in lowered.branches]
-    return levels if all(levels) and lowered.noise_before == 0 else []
-
-
-@lru_cache(maxsize=1024)
-def is_continuous(source: Source) -> bool:
-    """True only if no formula of the channel has a jump."""
-    parts = (part for branch in lower(source).branches for part in (branch.weight, branch.formula))
-    return not any(part.has(sp.sign, sp.Heaviside, sp.floor, sp.ceiling, sp.Piecewise) for part in parts)
-
-
-def _is_stepped(formula: sp.Expr) -> bool:
-    if not formula.free_symbols or isinstance(formula, sp.sign | sp.Heaviside | sp.floor | sp.ceiling):
-        return True
-    parts = [case.expr for case in formula.args] if isinstance(formula, sp.Piecewise) else formula.args
-    return bool(parts) and all(map(_is_stepped, parts))

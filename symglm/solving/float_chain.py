@@ -9,6 +9,7 @@ import sympy as sp
 from numpy.typing import NDArray
 
 from symglm.analysis.lowering import lower
+from symglm.analysis.questions import is_continuous
 from symglm.errors import ConvergenceError, InputError
 from symglm.inputs.channel import Channel
 from symglm.inputs.network import located
@@ -17,7 +18,7 @@ from symglm.methods.floats import kernel
 from symglm.proof.solve.chain import inputs
 from symglm.proof.solve.costs import cost
 from symglm.runtime import checkpoint
-from symglm.solving.chain import Chain, Source, is_continuous
+from symglm.solving.chain import Chain, Source
 
 Vector = NDArray[Any]
 

@@ -9,18 +9,20 @@ import numpy as np
 import sympy as sp
 from flint import arb
 
-from symglm.algebra.taping import ball_of as constant
-from symglm.analysis.lowering import lower
+from symglm.algebra.taping import taped
+from symglm.analysis.lowering import on_tape
 from symglm.errors import NoProofError
+from symglm.formula.points import constant
 from symglm.formula.precision import to_fraction, widened
+from symglm.formula.tape import Node
 from symglm.methods.choice import method_named
 from symglm.methods.protocol import Point
 from symglm.proof.protocol import Observation, Tolerances
 from symglm.proof.solve.chain import INFINITY, BallChain, ExactModel, State, inputs
 from symglm.proof.solve.costs import cost
 from symglm.proof.solve.responses import Probe, Response, image
-from symglm.proof.solve.stages import Node, Stage
-from symglm.solving.chain import Chain, Source, affine_parts, is_discrete, steps_of
+from symglm.proof.solve.stages import Stage
+from symglm.solving.chain import Chain, Source
 from symglm.solving.float_chain import Vector
 from symglm.solving.spectral_floats import floats_of
 
@@ -55,23 +57,8 @@ class EstimatedStage(Stage):
 
     def _moment(self, rho: arb, power: int, tolerance: arb) -> arb:
         if power != 2:
-            return proved_stage(self.source)._moment(rho, power, tolerance)
+            return super()._moment(rho, power, tolerance)
         return _for_all(method_named(self.method).second_moment(self.source, exactly(rho), tolerance), rho)
-
-    @property
-    def is_deterministic(self) -> bool:
-        return lower(self.source).is_deterministic
-
-    @property
-    def is_discrete(self) -> bool:
-        return is_discrete(self.source)
-
-    def levels(self) -> list[list[arb]]:
-        return [list(map(constant, levels)) for levels in steps_of(self.source)]
-
-    def affine_parts(self) -> tuple[arb, arb] | None:
-        parts = affine_parts(self.source)
-        return parts and (constant(parts[0]), constant(parts[1]))
 
 
 def _for_all(entry: arb, rho: arb) -> arb:
@@ -79,15 +66,11 @@ def _for_all(entry: arb, rho: arb) -> arb:
     return widened(entry, entry * rho.rad() / rho.mid()) if entry.is_finite() and rho > 0 else entry
 
 
-def proved_stage(source: Source) -> Stage:
-    return Stage(source)
-
-
 def _exact_model(chain: Chain, method: str) -> ExactModel:
-    sources = chain.below + chain.sources
-    stages = (proved_stage(each) if method == "certified" else EstimatedStage(None, each, method) for each in sources)
+    pairs = [(on_tape(source), source) for source in chain.below + chain.sources]
+    stages = tuple(Stage(pair[0]) if method == "certified" else EstimatedStage(*pair, method) for pair in pairs)
     spectra = tuple(spectrum.in_balls(method) for spectrum in chain.spectra)
-    return ExactModel(tuple(stages), chain.widths_below + chain.widths, chain.noise, spectra)
+    return ExactModel(stages, tuple(map(taped, chain.widths_below + chain.widths)), taped(chain.noise), spectra)
 
 
 class GuidedChain:

@@ -8,10 +8,11 @@ import numpy as np
 from flint import arb
 
 from symglm.analysis.lowering import lower
+from symglm.analysis.questions import is_discrete
 from symglm.errors import ConvergenceError
 from symglm.inputs.network import Model
 from symglm.solving.census import Census, Found, census, settle
-from symglm.solving.chain import Chain, is_discrete
+from symglm.solving.chain import Chain
 from symglm.solving.float_chain import FloatChain
 from symglm.solving.mutual import LeastCost, information
 from symglm.solving.spectral_floats import floats_of

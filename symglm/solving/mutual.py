@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 from flint import arb
 
-from symglm.analysis.lowering import lower
+from symglm.analysis.lowering import on_tape
+from symglm.analysis.questions import is_discrete
 from symglm.proof.solve import optimum
 from symglm.proof.solve.chain import INFINITY, UndecidedError
 from symglm.proof.solve.optimum import Optimum
+from symglm.proof.solve.stages import Stage
 from symglm.proof.value import Value, estimated, infinite_side
-from symglm.solving.chain import Chain, is_discrete
-from symglm.solving.guided import proved_stage
+from symglm.solving.chain import Chain
 from symglm.solving.spectral_guided import guided
 
 _UNSURE = "the output was taken to be continuous, without a proof"
@@ -68,12 +69,11 @@ def information(cost: Callable[[Chain], LeastCost], chain: Chain, known: int = 0
 
 def _self_information(cost: Callable[[Chain], LeastCost], chain: Chain) -> Amount:
     """I(Y;Y) for units with a continuous range. It is finite if the layer below leaves countably many outcomes."""
-    output = lower(source := chain.sources[-1])
-    is_spread = output.noise_before != 0 or output.noise_after != 0 or any(b.variables for b in output.branches)
+    stage = Stage(output := on_tape(chain.sources[-1]))
+    is_spread = stage.is_blurred or any(branch.variables for branch in output.branches)
     if not chain.links or is_spread or cost(chain).ball.is_finite():
-        # A prior's continuous variables are never flattened by a formula, as those of a layer may be.
-        doubt = None if not chain.links or output.noise_after != 0 else _UNSURE
-        return Amount(INFINITY, doubt, lambda digits: optimum.infinite_information(proved_stage(source), digits))
+        doubt = None if stage.has_density_part else _UNSURE
+        return Amount(INFINITY, doubt, partial(optimum.infinite_information, stage))
     below = information(cost, chain, chain.links - 1)
     if output.is_deterministic or below.ball == INFINITY:
         return Amount(below.ball, below.doubt)

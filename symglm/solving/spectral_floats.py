@@ -5,9 +5,12 @@ import math
 import numpy as np
 from scipy.optimize import brentq
 
+from symglm.analysis.lowering import on_tape
+from symglm.formula.precision import working_precision
 from symglm.proof.solve.chain import inputs
 from symglm.proof.solve.spectra import answer
-from symglm.solving.chain import Chain, affine_parts
+from symglm.proof.solve.stages import Stage
+from symglm.solving.chain import Chain
 from symglm.solving.float_chain import FLOOR, FloatChain, Limit, Vector
 from symglm.solving.spectrum import link_cost
 
@@ -28,7 +31,9 @@ class SpectralFloatChain(FloatChain):
         self.laws = [spectrum.floats for spectrum in spectra]
         least = [_LEAST_NOISE if spectrum.rank == 1 else _LEAST_NOISE_IF_WIDE for spectrum in spectra]
         self.most_precise = 1 / (self.floor * (_LEAST_NOISE if self.noise else np.array(least)))
-        self._affine = [parts and tuple(map(float, parts)) for parts in map(affine_parts, self.chain.sources)]
+        with working_precision(128):
+            affine = [Stage(on_tape(source)).affine_parts() for source in self.chain.sources]
+        self._affine = [parts and tuple(map(float, parts)) for parts in affine]
 
     def faint_signal(self, link: int) -> float:
         """An r from which the stage below learns next to nothing."""

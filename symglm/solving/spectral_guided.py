@@ -13,7 +13,7 @@ from symglm.proof.protocol import Tolerances
 from symglm.proof.solve.chain import INFINITY, LOWER, UPPER, State, inputs
 from symglm.proof.solve.responses import Ends, Response, Tangent, axes, place_of, remainders
 from symglm.proof.solve.spectra import answer
-from symglm.solving.chain import Chain, affine_parts
+from symglm.solving.chain import Chain
 from symglm.solving.guided import NOTHING, GuidedChain
 from symglm.solving.spectral_floats import SpectralFloatChain
 from symglm.solving.spectrum import link_cost
@@ -56,7 +56,7 @@ class _Responder:
 
     def respond(self, state: Sequence[arb], accuracy: float) -> Response:
         """`accuracy` is the relative width that the messages aim at."""
-        if affine_parts(self._chain.chain.sources[self._stage]) is not None:
+        if self._chain.balls.stages[self._stage].affine_parts() is not None:
             return Response(self._chain.balls, self._stage, state, NOTHING)
         return self._continued(state, accuracy) or self._evaluated(state, accuracy)
 

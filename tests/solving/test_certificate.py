@@ -9,6 +9,7 @@ from flint import arb
 import symglm as sg
 from symglm import Layer, Model
 from symglm.algebra.functions import Anywhere
+from symglm.analysis.lowering import on_tape
 from symglm.formula.precision import working_precision
 from symglm.methods.certified import advised
 from symglm.proof.solve.bends import bends, twists
@@ -17,9 +18,10 @@ from symglm.proof.solve.costs import cost_ceiling, cost_floor, cost_inside
 from symglm.proof.solve.fronts import Front, StateBox
 from symglm.proof.solve.optimum import Optimum, infinite_information, information, second_moments, uninformed_point
 from symglm.proof.solve.quantities import error_near_steps
+from symglm.proof.solve.stages import Stage
 from symglm.proof.solve.thresholds import Bracket
 from symglm.solving.chain import Chain
-from symglm.solving.guided import exactly, proved_stage
+from symglm.solving.guided import exactly
 from symglm.solving.landscape import chain_landscape
 from symglm.solving.moves import Goal, advance, edge_probe
 from symglm.solving.report import solution
@@ -228,7 +230,7 @@ def test_hidden_noise_cannot_be_skipped_in_the_mutual_information():
 
 def test_a_discrete_output_has_no_infinite_information():
     with pytest.raises(UndecidedError):
-        infinite_information(proved_stage(sg.Channel("abs(z)/z")), 5)
+        infinite_information(Stage(on_tape(sg.Channel("abs(z)/z"))), 5)
 
 
 def test_the_error_near_a_step_is_bounded_without_its_integral():

@@ -171,6 +171,8 @@ def test_a_solution_pickles_and_leaves_the_precision_alone():
     [
         (one_layer("rademacher", "sign(z)", 1), True),
         (one_layer("normal()", "z", "1/2"), False),
+        *((one_layer("laplace()", mild, 1, 1), True) for mild in ("relu", "gelu", "softplus", "z/(1 + z^2)")),
+        *((one_layer("normal()", wild, 1, 1), False) for wild in ("exp(z^2/5)", "abs(z)^(-2/5)")),
         (Model("normal()", [Layer("z", 1), Layer("z", 1)], noise=1), False),
         (Model("rademacher", [Layer("tanh", 1), Layer("erf", 1)], noise=1), True),
         (Model("rademacher", [Layer("sin(2*z - 1)*tanh(atan(z))", 1), Layer("tanh", 1)], noise=1), True),

@@ -14,9 +14,11 @@ from typing import Any
 from flint import arb, ctx
 
 from symglm.errors import AccuracyError, NoProofError
+from symglm.formula.points import constant
+from symglm.formula.tape import Node
 from symglm.proof.protocol import Observation, Tolerances
 from symglm.proof.solve.spectra import ExactEigenvalues, ExactMatrix, ExactSpectrum, MarchenkoPastur
-from symglm.proof.solve.stages import Node, Stage, constant
+from symglm.proof.solve.stages import Stage
 from symglm.runtime import checkpoint
 
 State = list[arb]

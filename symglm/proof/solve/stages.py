@@ -2,24 +2,16 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
-import sympy as sp
 from flint import arb, ctx
 
-from symglm.algebra.taping import ball_of as constant
-from symglm.analysis.lowering import lower
-from symglm.errors import InputError, NoProofError
-from symglm.inputs.channel import Channel
-from symglm.inputs.validity import check_channel
-from symglm.methods import certified as engine
-from symglm.methods.protocol import Point
+from symglm.formula.points import constant
+from symglm.formula.tape import Node
+from symglm.model import facts
+from symglm.model.lowering import Lowered
+from symglm.proof.channels import engine
 from symglm.proof.protocol import Observation, Tolerances
 from symglm.runtime import checkpoint, reporting_to
-from symglm.solving import chain as facts
-from symglm.solving.transitions import symmetry
-
-Node = Any
 
 
 def _key(number: arb | Node) -> object:
@@ -34,26 +26,23 @@ def _notebook(stage: "Stage", *point: object) -> dict[str, arb]:
     return {}
 
 
+@lru_cache(maxsize=1024)
+def _affine_parts(lowered: Lowered) -> tuple[Node, Node] | None:
+    slope = facts.affine_slope(lowered)
+    return None if slope is None else (slope**2, slope**2 * lowered.noise_before + lowered.noise_after)
+
+
 @dataclass(frozen=True)
 class Stage:
     """Each `is_` is True only if that is shown."""
 
-    lowered: Any
+    lowered: Lowered
 
     def _observe(self, q: arb, v: arb, noise: arb | Node, tolerances: Tolerances) -> Observation:
-        noise = sp.oo if isinstance(noise, arb) and not noise.is_finite() else noise
-        return engine.observe(self.lowered, Point(q, v, noise), tolerances)
+        return engine.observe(self.lowered, q, v, noise, tolerances)
 
     def _moment(self, rho: arb, power: int, tolerance: arb) -> arb:
-        if power == 2:
-            return engine.second_moment(self.lowered, rho, tolerance)
-        channel = Channel(self.lowered)
-        try:
-            raised = Channel(channel.formula ** (power // 2), dict(channel.random))
-            check_channel(raised, sp.Rational(float(rho.upper())) if rho > 0 else sp.S.One)
-        except InputError as error:
-            raise NoProofError(str(error)) from None
-        return engine.second_moment(raised, rho, tolerance)
+        return engine.moment(self.lowered, rho, power, tolerance)
 
     def observe(self, q: arb, v: arb, noise: arb | Node, tolerances: Tolerances) -> Observation:
         """An entry that is not wanted is NaN."""
@@ -75,37 +64,36 @@ class Stage:
 
     @property
     def is_deterministic(self) -> bool:
-        return lower(self.lowered).is_deterministic
+        return self.lowered.is_deterministic
 
     @property
     def is_discrete(self) -> bool:
-        return facts.is_discrete(self.lowered)
+        return facts.is_discrete(self.lowered) is True
 
     @property
-    def has_density_part(self) -> bool:
-        """Whether some of the output has a density, whatever z is."""
-        lowered = lower(self.lowered)
-        is_plain = not lowered.depends_on_z and any(b.variables and b.weight.is_positive for b in lowered.branches)
-        return is_plain or bool(constant(lowered.noise_after) > 0)
+    def is_even(self) -> bool:
+        return facts.is_even(self.lowered) is True
+
+    @property
+    def is_centred(self) -> bool:
+        return facts.is_centred(self.lowered) is True
 
     @property
     def is_blurred(self) -> bool:
         """Whether it adds Gaussian noise to its input or to its output."""
-        return bool(constant(lower(self.lowered).noise_before) + constant(lower(self.lowered).noise_after) > 0)
+        return bool(constant(self.lowered.noise_before) > 0 or constant(self.lowered.noise_after) > 0)
 
     @property
-    def is_even(self) -> bool:
-        return symmetry.is_even(self.lowered)
-
-    @property
-    def is_centred(self) -> bool:
-        return symmetry.is_centred(self.lowered)
+    def has_density_part(self) -> bool:
+        """Whether some of the output has a density even when z is known."""
+        is_plain = not self.lowered.depends_on_z and facts.is_discrete(self.lowered) is False
+        return is_plain or bool(constant(self.lowered.noise_after) > 0)
 
     def levels(self) -> list[list[arb]]:
         """The value on each step of each branch, if the output is shown to have finitely many."""
-        return [list(map(constant, levels)) for levels in facts.steps_of(self.lowered)]
+        return [list(map(constant, levels)) for levels in facts.levels(self.lowered)]
 
     def affine_parts(self) -> tuple[arb, arb] | None:
-        """The squared slope and the variance that is added, if the output is affine in z with Gaussian noise."""
-        parts = facts.affine_parts(self.lowered)
+        """The squared slope and the variance that is added, if the output is shown to be affine with Gaussian noise."""
+        parts = _affine_parts(self.lowered)
         return parts and (constant(parts[0]), constant(parts[1]))
