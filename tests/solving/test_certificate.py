@@ -8,7 +8,6 @@ from flint import arb
 
 import symglm as sg
 from symglm import Layer, Model
-from symglm.algebra.functions import Anywhere
 from symglm.analysis.lowering import on_tape
 from symglm.formula.precision import working_precision
 from symglm.methods.certified import advised
@@ -245,8 +244,8 @@ def bracket(model, low, high):
     family, chains = Family(model, "a=0.01:9"), []
 
     def chain_over(one, other):
-        value = exactly(one) if one == other else Anywhere(exactly(one), exactly(other))
-        chains.append(guided(family.chain(value), "certified", 40))
+        chain = family.chain(exactly(one)) if one == other else family.between(exactly(one), exactly(other))
+        chains.append(guided(chain, "certified", 40))
         return chains[-1].balls
 
     return Bracket(chain_over, arb(low), arb(high), 1), *chains
@@ -255,6 +254,14 @@ def bracket(model, low, high):
 def passed(chain, side):
     advance(chain, front := Front(chain.balls, side), Goal.of(3))
     return front
+
+
+@pytest.mark.parametrize("size", ["1 + (a > 1)", "1 + floor(a)", "1 + abs(a - 1)"])
+def test_a_switch_in_a_width_or_in_the_noise_is_not_read_at_the_midpoint(size):
+    _, *ends, throughout = bracket(Model("normal()", [Layer("z", size)], noise=size), 0.875, 1.25)
+    for end in ends:
+        assert throughout.widths[1].contains(end.widths[1]) and throughout.balls.noise.contains(end.balls.noise)
+    assert throughout.widths[1].contains(1) and throughout.widths[1].rad() < 1
 
 
 def test_witnesses_made_by_hand_prove_a_jump():

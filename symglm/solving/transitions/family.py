@@ -7,8 +7,11 @@ from typing import Any
 
 import sympy as sp
 
+from symglm.algebra.functions import Anywhere, Typed
 from symglm.algebra.order import compare, sign
-from symglm.errors import InputError
+from symglm.algebra.taping import taped
+from symglm.errors import InputError, NoProofError
+from symglm.formula.tape import replaced
 from symglm.inputs.network import Model, located
 from symglm.inputs.parameters import as_name, check_known
 from symglm.inputs.reading import as_number
@@ -75,6 +78,22 @@ class Family:
             if all(size.is_Rational for size in (*widths, noise)) and min(widths) > 0 and noise >= 0:
                 return replace(self._top, widths=tuple(widths), noise=noise)
         return self._bound(value)
+
+    def _on_tape(self, size: sp.Expr, value: Anywhere) -> sp.Expr:
+        """A width or the noise. SymPy would settle a switch in it at the midpoint."""
+        if not size.has(self.symbol):
+            return size
+        return Typed(replaced(taped(size), {self.symbol.name: value.node}), size.xreplace({self.symbol: value.shown}))
+
+    def between(self, low: sp.Rational, high: sp.Rational) -> Chain:
+        """The chain whose parameter is anywhere from `low` to `high`."""
+        value = Anywhere(low, high)
+        try:
+            chain = self._bound(value) if self.is_in_channels else self._top
+        except InputError as error:
+            raise NoProofError(f"The model may change its form within the enclosure. {error}") from None
+        *widths, noise = (self._on_tape(size, value) for size in self._sizes)
+        return replace(chain, widths=tuple(widths), noise=noise)
 
     def value(self, place: float) -> float:
         low, high = self._ends

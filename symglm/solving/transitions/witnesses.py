@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 from flint import arb
 
-from symglm.algebra.functions import Anywhere
 from symglm.proof.solve.chain import INFINITY, LOWER, UPPER, BallChain, State, UndecidedError, require
 from symglm.proof.solve.fronts import Front
 from symglm.proof.solve.optimum import Optimum
@@ -43,7 +42,7 @@ class Witnesses:
         else:
             # A second moment that depends on the parameter is no narrower than the enclosure.
             digits = polisher.digits - 2 if family.is_in_channels else 2 * polisher.digits + 16
-            self._chains.append(GuidedChain(family.chain(Anywhere(exactly(low), exactly(high))), "certified", digits))
+            self._chains.append(GuidedChain(family.between(exactly(low), exactly(high)), "certified", digits))
         return self._chains[-1].balls
 
     def certify(self, kind: str) -> Value:
