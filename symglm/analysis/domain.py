@@ -14,7 +14,7 @@ from symglm.algebra.effort import limited_effort
 from symglm.analysis.zeros import proposing_zeros
 from symglm.errors import InputError, NoProofError
 from symglm.formula.calculus import guards, has_switch
-from symglm.formula.exact import is_endless, is_zero, rational_between
+from symglm.formula.exact import is_endless, is_plainly_not_zero, rational_between
 from symglm.formula.growth import growth
 from symglm.formula.intervals import span, values_on
 from symglm.formula.meaning import meaning
@@ -58,28 +58,33 @@ def _within_reach(
 
 
 def _point_where(indicator: Node, name: str, low: Node, high: Node) -> float | None:
-    with suppress(NoProofError):
-        if values_on(indicator, **{name: span(low, high)}).high > 0:
-            for piece in _within_reach(pieces, indicator, name, low, high):
-                if piece.formula is ONE:
-                    return float(constant(rational_between(piece.low, piece.high)))
+    if values_on(indicator, **{name: span(low, high)}).high > 0:
+        for piece in _within_reach(pieces, indicator, name, low, high):
+            if piece.formula is ONE:
+                return float(constant(rational_between(piece.low, piece.high)))
     return None
 
 
 def negative_point(formula: Node, name: str, low: Node = -ENDLESS, high: Node = ENDLESS) -> float | None:
     """A point where the formula is negative, or None if none was found."""
-    return _point_where(select(formula, ONE, ZERO, ZERO), name, low, high)
+    with suppress(NoProofError):
+        return _point_where(select(formula, ONE, ZERO, ZERO), name, low, high)
+    return None
+
+
+def _may_vanish(typed: Term) -> bool:
+    """On a whole interval."""
+    return has_switch(meaning(typed)) or not is_plainly_not_zero(meaning(typed))
 
 
 def _own_faults(part: Term) -> Iterator[Term]:
     """Conditions under which the outermost operation has no value."""
     first = part.args[0]
-    may_vanish = has_switch(meaning(first)) if part.op in (*_POLE_AT_ZERO, "pow") else False
     if part.op in _FAULTS:
         yield _FAULTS[part.op](first)
     elif part.op == "piecewise":
         yield call("not", call("or", *part.args[1::2]))
-    elif part.op in _POLE_AT_ZERO and (may_vanish or is_zero(meaning(first))):
+    elif part.op in _POLE_AT_ZERO and _may_vanish(first):
         yield call("eq", first, 0)
     elif part.op == "pow":
         exponent = part.args[1]
@@ -89,7 +94,7 @@ def _own_faults(part: Term) -> Iterator[Term]:
             else call("or")
         )
         yield call("and", call("not", is_whole), call("lt", first, 0))
-        yield call("and", call("lt", exponent, 0), call("eq", first, 0)) if may_vanish else call("or")
+        yield call("and", call("lt", exponent, 0), call("eq", first, 0)) if _may_vanish(first) else call("or")
 
 
 def _faults(typed: Tree, reached: Term, seen: set[tuple[Tree, Term]]) -> Iterator[tuple[Term, Term]]:
@@ -114,7 +119,14 @@ def _faults(typed: Tree, reached: Term, seen: set[tuple[Tree, Term]]) -> Iterato
 def check_real(typed: Term, name: str, low: Node = -ENDLESS, high: Node = ENDLESS) -> None:
     """Raise an InputError if the formula, as it was typed, is undefined or not real on part of the interval."""
     for part, fault in _faults(typed, TRUE, set()):
-        if (point := _point_where(meaning(call("piecewise", 1, fault, 0, TRUE)), name, low, high)) is None:
+        try:
+            point = _point_where(meaning(call("piecewise", 1, fault, 0, TRUE)), name, low, high)
+        except NoProofError:
+            # A part that cancels, as in 0*log(u), is one that no method would look at again.
+            if guards(meaning(part)) and not guards(meaning(typed)):
+                raise NoProofError(f"{expression(part)} was not shown to be real everywhere.") from None
+            continue
+        if point is None:
             continue
         if part.op == "piecewise":
             raise InputError(f"No case of Piecewise covers {name} = {point:.4g}. End it with (value, True).")
@@ -129,7 +141,8 @@ def divergence(integrand: Node, name: str, low: Node = -ENDLESS, high: Node = EN
         for direction, end in ((-1, low), (1, high)):
             if is_endless(end) and _diverges_at_infinity(replaced(integrand, {name: direction * node(name)}), name):
                 return f"as {name} → {'+' if direction > 0 else '−'}∞"
-        has_pole = any(not guard.is_mild for guard in guards(integrand))
+        is_bounded = values_on(integrand, **{name: span(low, high)}).is_bounded
+        has_pole = not is_bounded and any(not guard.is_mild for guard in guards(integrand))
         for piece in _within_reach(analytic_pieces, integrand, name, low, high) if has_pole else ():
             for point, side in ((piece.low, 1), (piece.high, -1)):
                 if not is_endless(point) and _blows_up(piece.formula, name, point, side):

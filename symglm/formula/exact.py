@@ -9,9 +9,9 @@ from functools import cmp_to_key, lru_cache
 from flint import arb
 
 from symglm.errors import NoProofError
-from symglm.formula.calculus import degree, derivative, guards
+from symglm.formula.calculus import degree, derivative, guards, has_switch
 from symglm.formula.points import POINTS, compiled, constant
-from symglm.formula.polynomials import as_node, irreducible_factors, numerator, quotient
+from symglm.formula.polynomials import as_node, factored, irreducible_factors, numerator, quotient
 from symglm.formula.precision import from_fraction, to_fraction, working_precision
 from symglm.formula.tape import ENDLESS, ONE, SWITCHES, UNDEFINED, ZERO, Node, as_select, node, replaced
 
@@ -132,6 +132,14 @@ def limit_at(formula: Node, name: str, point: Node) -> Node | None:
         if all(sign(replaced(guard.formula, {name: point}, settled)) or guard.is_mild for guard in guards(formula)):
             return None if (limit := replaced(formula, {name: point}, settled)) is UNDEFINED else limit
     return None
+
+
+def shortened(formula: Node) -> Node:
+    """Factored, if that is shorter because terms cancel. It is analytic wherever the formula is."""
+    with suppress(NoProofError):
+        if len(set((short := factored(formula)).parts())) < len(set(formula.parts())) and not has_switch(short):
+            return short
+    return formula
 
 
 def expanded(formula: Node) -> Node:

@@ -10,12 +10,12 @@ from flint import arb
 from symglm.errors import NoProofError
 from symglm.formula.advice import Advice
 from symglm.formula.calculus import derivative, guards
-from symglm.formula.exact import compare, increasing, is_endless, is_zero, rational_between, sign
+from symglm.formula.exact import compare, increasing, is_endless, is_zero, rational_between, shortened, sign
 from symglm.formula.growth import growth, growth_beside
 from symglm.formula.intervals import Interval, is_analytic_on, span, tight_values, values_on
 from symglm.formula.points import POINTS, compiled
 from symglm.formula.precision import from_fraction, working_precision
-from symglm.formula.tape import ENDLESS, POSITIVE, Node, absolute, factors, node, replaced
+from symglm.formula.tape import ENDLESS, POSITIVE, ZERO, Node, absolute, factors, node, replaced
 from symglm.runtime import checkpoint
 
 Ends = tuple[Node, Node]
@@ -113,11 +113,16 @@ def _signs(formula: Node, name: str, low: Node, high: Node) -> tuple[tuple[Node,
         side = 1 if formula.op == "power" else plain_sign(formula, **{name: span(low, high)})
     if side or is_zero(formula):
         return ((low, high, side),)
+    if is_zero(derivative(formula, name)):
+        point = ZERO if compare(low, ZERO) < 0 < compare(high, ZERO) else rational_between(low, high)
+        return ((low, high, sign(replaced(formula, {name: point}))),)
     if formula.op == "product" or len(factors(formula)) > 1:
         found = [(low, high, 1)]
         for base, count in factors(formula):
             found = [(a, b, s * own ** abs(count)) for *ends, s in found for a, b, own in _signs(base, name, *ends)]
         return tuple(found)
+    if (shorter := shortened(formula)) is not formula:
+        return _signs(shorter, name, low, high)
     proposed = [
         point for point in ZEROS.adviser(formula, name, low, high) if compare(low, point) < 0 < compare(high, point)
     ]

@@ -192,8 +192,11 @@ def power(base: Node, exponent: Node) -> Node:
         return _collected(Fraction(1), {prime: count * exponent.data for prime, count in _primes(base.data)})
     if base.op == "exp" or (base.op == "number" and base.data > 0):
         return apply("exp", exponent * apply("log", base))
-    if base.op == "product" and len(base.args) == 1 and base.data[0] % 2 == 0:
-        return power(absolute(base.args[0]), base.data[0] * exponent)
+    (first, count), *rest = factors(base)
+    if first.op == "number" and first.data > 0:
+        return power(first, exponent) * power(product(rest), exponent)
+    if count % 2 == 0 and not rest:
+        return power(absolute(first), count * exponent)
     return Node("power", (base, exponent))
 
 
@@ -205,12 +208,14 @@ def _exponential(argument: Node) -> Node:
 
 
 def _logarithm(argument: Node) -> Node:
-    (scale, _), *rest = factors(argument)
+    (first, count), *rest = factors(argument)
     if argument.op == "number":
-        logs = ((Fraction(count), Node("log", (prime,))) for prime, count in _primes(abs(argument.data) or Fraction(1)))
+        logs = ((Fraction(n), Node("log", (prime,))) for prime, n in _primes(abs(argument.data) or Fraction(1)))
         return combination(logs) if argument.data > 0 else UNDEFINED
-    if scale.op == "number" and scale.data > 0:
-        return _logarithm(scale) + apply("log", product(rest))
+    if first.op == "number" and first.data > 0:
+        return _logarithm(first) + apply("log", product(rest))
+    if count != 1 and not rest:
+        return count * apply("log", first if count % 2 else absolute(first))
     if argument.op in ("exp", "sigmoid"):
         return argument.args[0] if argument.op == "exp" else -apply("softplus", -argument.args[0])
     if logistic := _logistic_form(argument):
@@ -245,7 +250,9 @@ def apply(name: str, given: Any) -> Node:
     if argument is ZERO:
         return {"exp": ONE, "Phi": HALF, "sigmoid": HALF, "softplus": _logarithm(node(2))}.get(name, ZERO)
     if name in ("atan", "asin", "asinh") and is_negated(argument):
-        return -Node(name, (-argument,))
+        return -apply(name, -argument)
+    if name in ("atan", "asin") and argument is ONE:
+        return PI / (4 if name == "atan" else 2)
     return _exponential(argument) if name == "exp" else Node(name, (argument,))
 
 

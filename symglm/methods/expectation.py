@@ -29,8 +29,10 @@ _NAME = "the mean"
 
 def _closed_form(channel: Channel) -> sp.Expr | None:
     cutter = Cutter()
-    formula = average(lower(channel), lambda value: value, sp.S.One, cutter)
-    return None if formula.has(sp.Integral, sp.Sum) or cutter.normalizers else formula
+    with suppress(InputError):
+        formula = average(lower(channel), lambda value: value, sp.S.One, cutter)
+        return None if formula.has(sp.Integral, sp.Sum) or cutter.normalizers else formula
+    return None
 
 
 def _size_of(closed_form: sp.Expr | None) -> arb | None:

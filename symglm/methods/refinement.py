@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from flint import arb
 
-from symglm.errors import AccuracyError, InputError, OutOfTimeError
+from symglm.errors import AccuracyError, OutOfTimeError
 from symglm.methods.choice import carrying
 from symglm.proof.scalars import Balls
 from symglm.proof.value import Value
@@ -66,10 +66,10 @@ def refine(
 
 
 def rough_sizes(estimate: Callable[[], Values], names: Iterable[str]) -> Mapping[str, arb | None]:
-    """From floats. They only set the tolerances, so they need no proof, and are missing where floats refuse."""
+    """From floats. They only set the tolerances, so they need no proof, and are missing where the numerics fail."""
     try:
         return {name: value._ball() for name, value in estimate().items()}
-    except (AccuracyError, InputError) as error:
-        if isinstance(error, OutOfTimeError):
-            raise
+    except OutOfTimeError:
+        raise
+    except (ArithmeticError, ValueError):
         return dict.fromkeys(names)

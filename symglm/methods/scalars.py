@@ -64,8 +64,9 @@ def _result(
     digits, point = as_digits(digits), Point(*map(expression, (problem.q, problem.v, problem.noise)))
     method_named(method_name)
     entries = closed_entries(source, point.v, point.noise) | {"one": sp.S.One}
-    if (rho_out := closed_second_moment(source, point.q + point.v)) is not None:
-        entries["rho_out"] = rho_out
+    with suppress(InputError):
+        if (rho_out := closed_second_moment(source, point.q + point.v)) is not None:
+            entries["rho_out"] = rho_out
     closed_forms = {
         name: sp.Add(*(expression(coefficient) * entries[entry] for entry, coefficient in combination.items()))
         for name, combination in problem.reported.items()
