@@ -6,8 +6,9 @@ import sympy as sp
 
 from symglm.algebra.core import SWITCHES, core_form
 from symglm.algebra.functions import x, z
+from symglm.analysis.questions import has_jump
 from symglm.codegen.formulas import FormulaWriter
-from symglm.codegen.plan import algebraic_inverse, cells_of, has_jump, invertible_parts, straight_form
+from symglm.codegen.plan import algebraic_inverse, cells_of, invertible_parts, straight_form
 from symglm.model.components import Shape
 from symglm.model.lowering import Lowered
 from symglm.symbolic.cells import Cutter, FormulaCell
@@ -61,7 +62,7 @@ class ChannelWriter:
         self.names |= {symbol: f"at.{symbol.name}" for symbol in cutter.normalizers.values()}
         self.fields = [f"u_{depth}" for depth in range(max(len(cell.limits) for cell in self.cells) - 1)]
         self.fields += [name.removeprefix("at.") for symbol, name in self.names.items() if symbol != k]
-        jumps = {has_jump(branch, cells, cutter) for branch, cells in branches.items()}
+        jumps = {has_jump(branch.formula.xreplace(dict(cutter.sample))) for branch in branches}
         is_known = self.variant == "noisy" and all(map(self._has_sharp_limit, self.cells))
         is_infinite = jumps == {True} and len(branches) == 1
         self.at_full_overlap = "inf" if is_infinite else "finite" if is_known and jumps == {False} else "nan"

@@ -1,22 +1,20 @@
 """Chooses the cells of a channel, and their order of integration, for generated code."""
 
 from dataclasses import replace
-from itertools import pairwise
 
 import sympy as sp
 
 from symglm.algebra.core import SWITCHES
 from symglm.algebra.functions import z
-from symglm.analysis.forms import moves
+from symglm.analysis.forms import affine, moves
+from symglm.analysis.questions import is_stepped
 from symglm.errors import InputError
 from symglm.model.lowering import Branch
 from symglm.symbolic.cells import Cutter, FormulaCell
-from symglm.symbolic.density import inverse_on, is_discrete, preimages
-from symglm.symbolic.expansion import affine
+from symglm.symbolic.density import inverse_on, preimages
 from symglm.symbolic.monotone import Run, image, runs_of
 from symglm.symbolic.symbols import Normal
 
-_JUMPS = (sp.sign, sp.Heaviside, sp.floor, sp.ceiling, sp.Piecewise)
 _ADD_NOISE = "Give the output some noise, or take its values from `symglm eval`."
 
 
@@ -53,7 +51,7 @@ def invertible_parts(cell: FormulaCell, cutter: Cutter) -> list[tuple[FormulaCel
     variables = cell.variables
     if not cell.value.has(*variables) or ((line := affine(cell.value, variables[-1])) and line[1] != 0):
         return [(cell, None)]
-    if is_discrete(cell.value, set(variables)):
+    if is_stepped(cell.value, variables):
         raise InputError(f"Code for a noiseless output must list its values, but they were not found. {_ADD_NOISE}")
     runs = runs_of(cell, cutter)
     if runs is None:
@@ -70,13 +68,3 @@ def algebraic_inverse(run: Run, level: sp.Symbol, cutter: Cutter) -> tuple[sp.Ex
     if points is None or ends is None or sp.Tuple(*points).atoms(sp.Function):
         return None
     return inverse_on(run, points, level, cutter), *ends
-
-
-def has_jump(branch: Branch, cells: list[FormulaCell], cutter: Cutter) -> bool | None:
-    """Whether the output jumps with z, or None if that was not found."""
-    if not any(switch.has(z) for switch in branch.formula.atoms(*_JUMPS)):
-        return False
-    if branch.variables or any(cell.is_repeated or cell.value.has(*SWITCHES) for cell in cells):
-        return None
-    gaps = ((left.value - right.value).xreplace({z: left.limits[0][2]}) for left, right in pairwise(cells))
-    return any(abs(gap.xreplace(dict(cutter.sample)).evalf(30)) > 1e-25 for gap in gaps)

@@ -6,16 +6,14 @@ such a point is `sharp`: its P is that mass, beside which any density counts for
 
 from dataclasses import dataclass
 from functools import lru_cache, reduce
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import sympy as sp
 from scipy.special import gammaln, xlogy
 
 from symglm.algebra.functions import z
-from symglm.analysis.pieces import pieces
-from symglm.errors import InputError, NoProofError
+from symglm.analysis.questions import has_jump
+from symglm.errors import InputError
 from symglm.finite.mixtures import Mixture, Option
 from symglm.methods.floats.formulas import at, number
 from symglm.methods.floats.laws import law_of
@@ -24,7 +22,6 @@ from symglm.methods.floats.quadrature import Array
 # Two outputs that agree this well are the same number, reached by sums in another order.
 _SAME = 1e-11
 _STEP = 1e-6
-_REACH = sp.Integer(64)
 
 
 def _has_constant_spread(option: Option) -> bool:
@@ -62,31 +59,15 @@ def log_weight(option: Option, inputs: Array) -> Any:
     return np.log(np.maximum(at(option.weight, inputs), 0))
 
 
-def _jumps(formula: sp.Expr) -> bool:
-    try:
-        parts = pieces(formula, z, -_REACH, _REACH)
-    except NoProofError:
-        return True
-    ends = (
-        (at(left.formula, number(left.high)), at(right.formula, number(left.high))) for left, right in pairwise(parts)
-    )
-    return not all(np.isclose(*sides, rtol=1e-7, atol=1e-7) for sides in ends)
-
-
 @lru_cache(maxsize=64)
-def is_continuous(mixture: Mixture, noise: float) -> bool:
-    """Whether P(y | z) was found to be continuous in z, so that it has a score."""
-    if mixture.rate is not None:
-        return not _jumps(mixture.rate)
+def has_score(mixture: Mixture, noise: float) -> bool:
+    """Whether P(y | z) was found to be continuous in z."""
     for option in mixture.options:
-        factors = [factor for _, factor in option.terms]
-        if any(map(_jumps, (option.weight, option.centre, option.variance, *factors))):
-            return False
         is_fixed = not option.centre.has(z) and _has_constant_spread(option)
         is_soft = option.variance.is_positive or any(not law_of(((shape, 1.0),)).jumps for shape, _ in option.terms)
         if not (noise or is_fixed or is_soft):
             return False
-    return True
+    return all(has_jump(formula) is False for formula in mixture.formulas)
 
 
 @dataclass(frozen=True, eq=False)

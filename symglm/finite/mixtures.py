@@ -1,29 +1,22 @@
 """A prior or a layer as a finite choice among options: the form that an exact posterior needs."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 import sympy as sp
 
-from symglm.algebra.functions import Phi, z
-from symglm.analysis.laws import EXPONENTIAL, LAPLACE, LOGISTIC, NORMAL, UNIFORM
-from symglm.analysis.lowering import lower
-from symglm.analysis.pieces import pieces
-from symglm.analysis.questions import shift_of
-from symglm.errors import InputError, NoProofError
+from symglm.algebra.functions import symbol, z
+from symglm.analysis.laws import NORMAL
+from symglm.analysis.lowering import lower, with_steps_averaged
+from symglm.analysis.questions import affine_form
+from symglm.errors import InputError
 from symglm.inputs.channel import Channel
 from symglm.inputs.distribution import Distribution
 from symglm.model.components import Shape
 from symglm.model.lowering import Branch
 
-_DISTRIBUTION_FUNCTIONS = {
-    NORMAL: Phi(z),
-    LOGISTIC: 1 / (1 + sp.exp(-z)),
-    LAPLACE: (1 + sp.sign(z) * (1 - sp.exp(-abs(z)))) / 2,
-    EXPONENTIAL: 1 - sp.exp(-sp.Max(z, 0)),
-    UNIFORM: sp.Min(sp.Max(z, 0), 1),
-}
+_BLUR = symbol("B")
 
 
 @dataclass(frozen=True)
@@ -38,17 +31,11 @@ class Option:
     variance: sp.Expr = sp.S.Zero
     terms: tuple[tuple[Shape, sp.Expr], ...] = ()
 
-    @property
-    def formulas(self) -> tuple[sp.Expr, ...]:
-        return self.weight, self.centre, self.variance, *(factor for _, factor in self.terms)
-
     @cached_property
     def slope(self) -> sp.Expr | None:
         """The slope of the centre, if the option maps a Gaussian z to a Gaussian."""
-        if self.terms or self.weight.has(z) or self.variance.has(z) or not self.centre.is_polynomial(z):
-            return None
-        slope = sp.expand(self.centre.diff(z))
-        return None if slope.has(z) else slope
+        is_fixed = not (self.terms or self.weight.has(z) or self.variance.has(z))
+        return line[1][0] if is_fixed and (line := affine_form(self.centre, z)) else None
 
 
 @dataclass(frozen=True)
@@ -60,6 +47,11 @@ class Mixture:
     rate: sp.Expr | None = None
 
     @property
+    def formulas(self) -> set[sp.Expr]:
+        groups = ((o.weight, o.centre, o.variance, *(factor for _, factor in o.terms)) for o in self.options)
+        return set().union(*groups) or {self.rate}
+
+    @property
     def is_affine(self) -> bool:
         return self.rate is None and all(option.slope is not None for option in self.options)
 
@@ -68,58 +60,27 @@ class Mixture:
         return any(option.variance != 0 for option in self.options)
 
 
-def _steps(weight: sp.Expr, formula: sp.Expr, shape: Shape, scale: sp.Expr) -> list[Option] | None:
-    """A step function of z + scale·A as options, each with the probability that A reaches its step."""
-    try:
-        steps = pieces(formula)
-    except NoProofError:
-        return None
-    if shape not in _DISTRIBUTION_FUNCTIONS or any(step.formula.has(z) for step in steps):
-        return None
-
-    def below(end: sp.Expr) -> sp.Expr:
-        if end.is_infinite:
-            return sp.Integer(bool(end > 0))
-        share = _DISTRIBUTION_FUNCTIONS[shape].xreplace({z: (end - z) / scale})
-        return share if scale > 0 else 1 - share
-
-    return [Option(weight * (below(step.high) - below(step.low)), step.formula) for step in steps]
-
-
-def _options(branch: Branch) -> list[Option]:
+def _option(branch: Branch, variance: sp.Expr) -> Option:
     names = [name for name, _ in branch.variables]
-    centre = branch.formula.xreplace(dict.fromkeys(names, sp.S.Zero))
-    if not names:
-        return [Option(branch.weight, centre)]
-    if branch.formula.is_polynomial(*names):
-        factors = [(shape, sp.expand(branch.formula.diff(name))) for name, shape in branch.variables]
-        if not any(factor.has(*names) for _, factor in factors):
-            variance = sp.Add(*(factor**2 for shape, factor in factors if shape == NORMAL))
-            return [Option(branch.weight, centre, variance, tuple(term for term in factors if term[0] != NORMAL))]
-    shift = shift_of(branch.formula, names[0], set()) if len(names) == 1 else None
-    if shift and (steps := _steps(branch.weight, centre, branch.variables[0][1], shift)):
-        return steps
-    raise InputError(
-        f"it is not linear in its continuous variable{'s' * (len(names) > 1)} {', '.join(map(str, names))}, "
-        "so its density has no closed form."
-    )
+    if (form := affine_form(branch.formula, *names)) is None:
+        raise InputError(
+            f"it is not linear in its continuous variable{'s' * (len(names) > 1)} {', '.join(map(str, names))}, "
+            "so its density has no closed form."
+        )
+    terms = [(shape, sp.expand(factor)) for (_, shape), factor in zip(branch.variables, form[1], strict=True)]
+    variance += sum(factor**2 for shape, factor in terms if shape == NORMAL)
+    return Option(branch.weight, form[0], variance, tuple(term for term in terms if term[0] != NORMAL))
 
 
-def _unblurred(options: Iterable[Option], blur: sp.Expr) -> list[Option] | None:
-    """The options with the noise before them integrated out, where each is affine or a step function."""
-    found = []
-    for option in options:
-        if option.slope is not None:
-            found.append(Option(option.weight, option.centre, option.variance + option.slope**2 * blur))
-            continue
-        if (
-            option.terms
-            or option.variance.has(z)
-            or not (steps := _steps(option.weight, option.centre, NORMAL, sp.sqrt(blur)))
-        ):
-            return None
-        found += [Option(step.weight, step.centre, option.variance) for step in steps]
-    return found
+def _unblurred(option: Option, blur: sp.Expr) -> list[Option] | None:
+    """The option with the noise before it integrated out, if it is affine or a step function."""
+    if option.slope is not None:
+        return [Option(option.weight, option.centre, option.variance + option.slope**2 * blur)]
+    if option.terms or option.weight.has(z) or option.variance.has(z):
+        return None
+    formula = option.centre.xreplace({z: z + sp.sqrt(blur) * _BLUR})
+    steps = with_steps_averaged((Branch(option.weight, formula, ((_BLUR, NORMAL),)),))
+    return None if steps[0].variables else [Option(step.weight, step.formula, option.variance) for step in steps]
 
 
 def _merged(options: Iterable[Option]) -> tuple[Option, ...]:
@@ -134,18 +95,14 @@ def _merged(options: Iterable[Option]) -> tuple[Option, ...]:
 def blurred(mixture: Mixture, variance: sp.Expr) -> Mixture:
     """The mixture behind more Gaussian noise, which is integrated out if that has a closed form."""
     blur = mixture.blur + variance
-    if (
-        blur
-        and not any(option.weight.has(z) for option in mixture.options)
-        and (options := _unblurred(mixture.options, blur))
-    ):
-        return Mixture(_merged(options))
+    groups = [_unblurred(option, blur) for option in mixture.options if blur]
+    if groups and None not in groups:
+        return Mixture(_merged(option for group in groups for option in group or ()))
     return Mixture(mixture.options, blur, mixture.rate)
 
 
 @lru_cache(maxsize=1024)
 def mixture_of(source: Channel | Distribution) -> Mixture:
     lowered = lower(source)
-    options = (option for branch in lowered.branches for option in _options(branch))
-    noisy = (replace(option, variance=option.variance + lowered.noise_after) for option in options)
-    return blurred(Mixture(_merged(noisy), rate=lowered.poisson_rate), lowered.noise_before)
+    options = (_option(branch, lowered.noise_after) for branch in with_steps_averaged(lowered.branches))
+    return blurred(Mixture(_merged(options), rate=lowered.poisson_rate), lowered.noise_before)

@@ -13,7 +13,7 @@ from scipy.special import erf
 from symglm.errors import InputError
 from symglm.finite.averages import Averages
 from symglm.finite.gaussian import Conditioned, conditioned, with_noise
-from symglm.finite.likelihood import Likelihood, is_continuous, log_weight
+from symglm.finite.likelihood import Likelihood, has_score, log_weight
 from symglm.finite.mixtures import Mixture, blurred
 from symglm.finite.network import Network
 from symglm.finite.smoothing import Smoothed
@@ -65,7 +65,7 @@ class Problem:
     def true_scores(self) -> Array | None:
         """∂ ln p(y | m)/∂m at the true m, unless p jumps."""
         mixture = self.network.output
-        if self.blur or mixture.blur != 0 or is_continuous(mixture, self.network.noise):
+        if self.blur or mixture.blur != 0 or has_score(mixture, self.network.noise):
             return self.likelihood.score(self.true_inputs)[:, 0]
         return None
 

@@ -32,11 +32,6 @@ def _runs(formula: sp.Expr, end: float) -> list[FloatRun]:
     return runs_of(BranchForm(sp.S.One, formula), window_for(end), sp.S.Zero)
 
 
-def _breakpoints(mixture: Mixture, end: float) -> Array:
-    formulas = {formula for option in mixture.options for formula in option.formulas} or {mixture.rate}
-    return np.clip([run.low for formula in formulas for run in _runs(formula, end)], -end, end)
-
-
 def _preimages(option: Option, y: Array, end: float) -> Iterator[tuple[Array, Array, Array]]:
     """Where the centre equals a y: the unit, the z, and the size of the slope there."""
     for run in _runs(option.centre, end):
@@ -62,7 +57,8 @@ class Smoothed:
     def _rule(self, end: float) -> tuple[Array, Array]:
         """P(y | z) dz on (−end, end), as sorted nodes and one column of weights for each unit."""
         coarse = np.linspace(-end, end, math.ceil(2 * end / (PANEL * self._deviation)) + 1)
-        knots = np.union1d(coarse, _breakpoints(self._mixture, end))
+        cuts = [run.low for formula in self._mixture.formulas for run in _runs(formula, end)]
+        knots = np.union1d(coarse, np.clip(cuts, -end, end))
         nodes = FloatPanels.between(knots[:-1], knots[1:]).nodes(_ORDER)[0].ravel()
         likelihood = Likelihood.of(self._mixture, self._noise, self._y, nodes[None])
         self.sharp = likelihood.sharp

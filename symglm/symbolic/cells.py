@@ -9,6 +9,7 @@ import sympy as sp
 from symglm.algebra.core import SWITCHES
 from symglm.algebra.functions import x, z
 from symglm.algebra.order import rational_between
+from symglm.analysis.forms import affine
 from symglm.analysis.laws import NORMAL
 from symglm.analysis.pieces import split
 from symglm.analysis.roots import RootFinder
@@ -16,7 +17,6 @@ from symglm.errors import NoProofError
 from symglm.model.components import Shape
 from symglm.model.lowering import Branch
 from symglm.runtime import checkpoint
-from symglm.symbolic.expansion import affine
 from symglm.symbolic.gaussian import Namer, integrate, unnamed
 from symglm.symbolic.symbols import Integral, Limit, Normal, k
 

@@ -7,12 +7,12 @@ import sympy as sp
 
 from symglm.algebra.functions import z
 from symglm.algebra.order import rational_between
-from symglm.analysis.forms import moves
+from symglm.analysis.forms import affine, moves
+from symglm.analysis.questions import is_stepped
 from symglm.errors import NoProofError
 from symglm.model.lowering import Branch, Lowered
 from symglm.symbolic.cells import Cutter, FormulaCell, integral, reduced
 from symglm.symbolic.equations import dimension
-from symglm.symbolic.expansion import affine
 from symglm.symbolic.gaussian import Namer, factored, integrate
 from symglm.symbolic.laws import poisson_probability
 from symglm.symbolic.moments import moment_branches, shortest, summed
@@ -30,7 +30,6 @@ _INVERSES = {
     sp.asinh: sp.sinh,
     sp.erf: sp.erfinv,
 }
-_STEPS = (sp.sign, sp.Heaviside, sp.floor, sp.ceiling)
 
 
 def one(value: sp.Expr) -> sp.Expr:
@@ -40,14 +39,6 @@ def one(value: sp.Expr) -> sp.Expr:
 def observed(cell: FormulaCell, gain: sp.Expr, variance: sp.Expr) -> sp.Expr:
     """The integrand of p(y|z) on a cell, for Y = gain·value + Gaussian noise of this variance."""
     return cell.weight * Normal(y, gain * cell.value, variance)
-
-
-def is_discrete(value: sp.Basic, variables: set[sp.Symbol]) -> bool:
-    """Whether the formula is constant between its jumps."""
-    if isinstance(value, sp.Piecewise):
-        return all(is_discrete(case.expr, variables) for case in value.args)
-    is_step = isinstance(value, _STEPS)
-    return is_step or (value not in variables and all(is_discrete(part, variables) for part in value.args))
 
 
 def preimages(formula: sp.Expr, u: sp.Symbol, level: sp.Expr) -> list[sp.Expr] | None:
@@ -129,7 +120,7 @@ class Observed:
 
     def is_atom(self, cell: FormulaCell) -> bool:
         """Whether the cell gives Y a value of positive probability."""
-        return not self.lowered.branches or (self.variance == 0 and is_discrete(cell.value, set(cell.variables)))
+        return not self.lowered.branches or (self.variance == 0 and bool(is_stepped(cell.value, cell.variables)))
 
     def term(self, cell: FormulaCell, factor: Factor) -> sp.Expr:
         """The cell's share of p(y|m)·E[factor | y, m]. An atom of one fixed value gives its probability."""

@@ -1,12 +1,10 @@
 """Multiplies out a formula in one variable, and gives up at once if that is long or useless."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 
 import sympy as sp
 
-from symglm.algebra.functions import Phi, z
-from symglm.model.lowering import Branch
+from symglm.algebra.functions import Phi
 from symglm.symbolic.symbols import Normal
 
 _MOST_PRODUCTS = 2_500
@@ -84,21 +82,3 @@ def coefficients(formula: sp.Expr, u: sp.Symbol, degree: int) -> list[sp.Expr]:
     if groups or max(polynomial, default=0) > degree:
         raise NoRuleError
     return [polynomial.get(power, sp.S.Zero) for power in range(degree + 1)]
-
-
-def affine(formula: sp.Expr, u: sp.Symbol) -> tuple[sp.Expr, sp.Expr] | None:
-    """(b, a) if the formula is b + a·u."""
-    try:
-        offset, slope = coefficients(formula, u, 1)
-    except NoRuleError:
-        return None
-    return offset, slope
-
-
-def common_slope(branches: Sequence[Branch]) -> sp.Expr | None:
-    """a, if the output is a·z plus something independent of z. Then m only shifts its law."""
-    lines = [None if branch.weight.has(z) else affine(branch.formula, z) for branch in branches]
-    slopes = {line and line[1] for line in lines}
-    slope = slopes.pop() if len(slopes) == 1 else None
-    variables = (name for branch in branches for name, _ in branch.variables)
-    return None if slope is None or slope.has(*variables) else slope

@@ -6,6 +6,7 @@ from dataclasses import replace
 import sympy as sp
 
 from symglm.algebra.functions import Phi, x, z
+from symglm.analysis.forms import affine, common_slope
 from symglm.errors import InputError
 from symglm.inputs.channel import Channel
 from symglm.inputs.distribution import Distribution
@@ -13,7 +14,6 @@ from symglm.symbolic import laws
 from symglm.symbolic.cells import integral, reduced
 from symglm.symbolic.density import Factor, Observed, one
 from symglm.symbolic.equations import Equation, Item, Section, Sentence, result, says
-from symglm.symbolic.expansion import affine, common_slope
 from symglm.symbolic.gaussian import factored
 from symglm.symbolic.moments import second_moment, shortest, tidied
 from symglm.symbolic.monotone import Run, revealing_runs

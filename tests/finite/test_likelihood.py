@@ -6,7 +6,7 @@ import sympy as sp
 from scipy import integrate, special, stats
 
 import symglm as sg
-from symglm.finite.likelihood import Likelihood, is_continuous
+from symglm.finite.likelihood import Likelihood, has_score
 from symglm.finite.mixtures import blurred, mixture_of
 from symglm.finite.smoothing import Smoothed
 from symglm.methods.floats.formulas import at
@@ -131,4 +131,4 @@ def test_likelihoods_behind_gaussian_noise(formula, noise, y, expected, deviatio
     ],
 )
 def test_which_likelihoods_have_a_score(formula, noise, expected):
-    assert is_continuous(mixture_of(sg.Channel(formula)), noise) == expected
+    assert has_score(mixture_of(sg.Channel(formula)), noise) == expected

@@ -6,7 +6,6 @@ from functools import lru_cache
 import sympy as sp
 from flint import arb
 
-from symglm.analysis.lowering import lower
 from symglm.inputs.channel import Channel
 from symglm.inputs.distribution import Distribution
 from symglm.methods.floats.formulas import number
@@ -19,11 +18,7 @@ __all__ = ["Kernel", "expectation", "kernel", "observe", "second_moment"]
 
 _LEAST_ERROR = 1e-13
 
-
-@lru_cache(maxsize=256)
-def kernel(source: Channel | Distribution) -> Kernel:
-    """The channel or prior, whose parameters all have values, as a function of plain floats."""
-    return Kernel(lower(source))
+kernel = lru_cache(maxsize=256)(Kernel)
 
 
 def _float(constant: sp.Expr | arb) -> float:

@@ -10,6 +10,7 @@ import sympy as sp
 from symglm.algebra.functions import z
 from symglm.analysis.forms import added_to_input, moves
 from symglm.analysis.laws import NORMAL
+from symglm.analysis.questions import affine_form
 from symglm.errors import AccuracyError
 from symglm.methods.floats.formulas import number
 from symglm.methods.floats.laws import Terms, law_of
@@ -34,16 +35,6 @@ class BranchForm:
     moves: bool = True
 
 
-def _is_affine(formula: sp.Expr, names: set[sp.Symbol]) -> bool:
-    if not formula.has(*names) or formula in names:
-        return True
-    if isinstance(formula, sp.Piecewise):
-        return all(_is_affine(value, names) and not case.has(*names) for value, case in formula.args)
-    holders = [part for part in formula.args if part.has(*names)]
-    linear = formula.is_Add or (formula.is_Mul and len(holders) == 1)
-    return bool(linear and all(_is_affine(part, names) for part in holders))
-
-
 def _form(branch: Branch) -> BranchForm | None:
     """The branch as one form, if every variable is added to the input or enters the output affinely."""
     if not moves(branch) and branch.variables:
@@ -55,10 +46,9 @@ def _form(branch: Branch) -> BranchForm | None:
     shapes, formula = dict(branch.variables), branch.formula
     if not shapes:
         return BranchForm(branch.weight, formula, before, (), moves(branch))
-    if not _is_affine(formula, set(shapes)):
+    if (line := affine_form(formula, *shapes)) is None:
         return None
-    rest = formula.xreplace(dict.fromkeys(shapes, sp.S.Zero))
-    factors = [formula.diff(name) for name in shapes]
+    rest, factors = line
     ratios = [sp.S.One, *(sp.cancel(factor / factors[0]) for factor in factors[1:])]
     if not any(ratio.has(z) for ratio in ratios):
         after = tuple(zip(shapes.values(), map(number, ratios), strict=True))

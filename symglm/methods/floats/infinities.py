@@ -30,9 +30,9 @@ def _jumps(regime: Regime) -> bool:
     return bool(np.any(abs(left - right) > 1e-10 * np.array([size, size**2])))
 
 
-def fisher_diverges(regime: Regime, lines: AtEachM) -> bool:
+def fisher_diverges(regime: Regime, lines: AtEachM, is_continuous: bool | None) -> bool:
     """It does at a jump, at a corner near which it grows like 1/distance, and if an edge of the density moves."""
-    if _jumps(regime):
+    if is_continuous is False or (is_continuous is None and _jumps(regime)):
         return True
     scale = min(regime.q, regime.noise or 1.0, 1.0)
     if len(corners := regime.corners[0][abs(regime.corners[0]) <= regime.extent]):

@@ -6,7 +6,11 @@ import numpy as np
 import sympy as sp
 
 from symglm.algebra.functions import z
+from symglm.analysis.lowering import lower
+from symglm.analysis.questions import affine_slope, is_continuous
 from symglm.errors import AccuracyError
+from symglm.inputs.channel import Channel
+from symglm.inputs.distribution import Distribution
 from symglm.methods.floats import counts
 from symglm.methods.floats.forms import forms_of, is_entangled
 from symglm.methods.floats.formulas import number
@@ -21,7 +25,7 @@ from symglm.methods.floats.quadrature import EPSILON, Array, Resolution
 from symglm.methods.floats.regime import FloatChannel, Regime
 from symglm.methods.floats.shared import in_clusters
 from symglm.methods.floats.sharp import no_noise
-from symglm.model.lowering import Branch, Lowered
+from symglm.model.lowering import Branch
 
 _WORST_ERROR = 1e-7
 """`Kernel` refuses a result whose relative error may exceed this."""
@@ -33,16 +37,18 @@ _COUNTS = in_clusters(counts.together, counts.apart)
 
 
 class Kernel:
-    """The scalar channel of `symglm.methods.protocol`, in floats."""
+    """The scalar channel of `symglm.methods.protocol`, in floats. The parameters must all have values."""
 
-    def __init__(self, lowered: Lowered) -> None:
+    def __init__(self, source: Channel | Distribution) -> None:
+        self._source, lowered = source, lower(source)
         self._before, self._after = number(lowered.noise_before), number(lowered.noise_after)
         self._channels: dict[int, FloatChannel] = {}
-        self._line = _line(lowered)
-        self._branches, self._rate = lowered.branches, None
+        self._branches, self._line, self._rate = lowered.branches, None, None
+        if (slope := affine_slope(source)) is not None:
+            self._line = number(self._branches[0].formula.subs(z, 0)), number(slope)
         if lowered.poisson_rate is not None:
             self._branches = (Branch(sp.S.One, 2 * sp.sqrt(lowered.poisson_rate)),)
-            self._rate = Kernel(Lowered((Branch(sp.S.One, lowered.poisson_rate),), sp.S.Zero, sp.S.Zero))
+            self._rate = Kernel(Channel(lowered.poisson_rate))
         self._entangled = is_entangled(self._branches)
 
     def second_moment(self, rho: float) -> float:
@@ -163,7 +169,7 @@ class Kernel:
             return np.array([[-np.inf, 0, np.inf], np.zeros(3)])
         if curves and self._entangled:
             raise AccuracyError(f"With no noise, the float method needs variables that add or multiply. {_ADVICE}")
-        diverges = v == 0 and regime.q > 0 and fisher_diverges(regime, lines)
+        diverges = v == 0 and regime.q > 0 and fisher_diverges(regime, lines, is_continuous(self._source))
         regime.is_scored = not diverges
         information, mmse, fisher, *errors = over_m(regime, lines)
         fisher, blur = (np.inf, 0) if diverges else (fisher, errors[1])
@@ -182,13 +188,3 @@ def _checked(rules: list[Resolution], results: list) -> Array:
     if not agree or np.isnan(results[-1]).any() or any(rule.unresolved > _WORST_ERROR for rule in rules):
         raise AccuracyError(f"The float method cannot resolve this channel here. {_ADVICE}")
     return np.asarray(results[-1])
-
-
-def _line(lowered: Lowered) -> tuple[float, float] | None:
-    """The intercept and the slope, if the output is an affine function of z."""
-    if len(lowered.branches) != 1 or lowered.branches[0].variables:
-        return None
-    formula = lowered.branches[0].formula
-    if not formula.is_polynomial(z) or formula.diff(z).has(z):
-        return None
-    return number(formula.subs(z, 0)), number(formula.diff(z))

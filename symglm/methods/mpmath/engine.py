@@ -8,8 +8,9 @@ import sympy as sp
 from flint import arb
 
 from symglm.algebra.functions import symbol
-from symglm.analysis.lowering import lower
-from symglm.analysis.questions import closed_entries
+from symglm.analysis.forms import common_slope
+from symglm.analysis.lowering import lower, on_tape
+from symglm.analysis.questions import closed_entries, is_continuous
 from symglm.errors import AccuracyError
 from symglm.inputs.channel import Channel
 from symglm.inputs.distribution import Distribution
@@ -21,9 +22,9 @@ from symglm.methods.mpmath.problem import MpProblem
 from symglm.methods.mpmath.quadrature import Quadrature, settled
 from symglm.methods.mpmath.terms import Sight
 from symglm.methods.protocol import Point
+from symglm.model.facts import has_parity, mean_branches
 from symglm.model.lowering import Branch, Lowered
 from symglm.proof.protocol import Observation, Tolerances
-from symglm.symbolic.expansion import common_slope
 from symglm.symbolic.moments import closed_second_moment, moment_branches
 from symglm.symbolic.naming import renamed
 
@@ -106,7 +107,7 @@ def expectation(source: Channel | Distribution, rho: sp.Expr, tolerance: arb) ->
 
 
 @np.errstate(all="ignore")
-def _integrated(problem: MpProblem, asked: dict[str, arb]) -> dict[str, arb]:
+def _integrated(source: Channel | Distribution, problem: MpProblem, asked: dict[str, arb]) -> dict[str, arb]:
     found: dict[str, arb] = {}
     with _ROUGH.context():
         q, spread, noise = map(_ROUGH.number, (problem.q, problem.v, problem.noise))
@@ -115,7 +116,7 @@ def _integrated(problem: MpProblem, asked: dict[str, arb]) -> dict[str, arb]:
         if q and not spread:
             if problem.sight is Sight.EXACT and has_no_density(problem):
                 return {"information": arb.neg_inf(), "fisher": arb.pos_inf()}
-            if "fisher" in asked and fisher_diverges(problem):
+            if "fisher" in asked and fisher_diverges(problem, is_continuous(source)):
                 found["fisher"] = arb.pos_inf()
         if not (allowed := {name: _size(asked[name]) for name in _NAMES if name in asked.keys() - found.keys()}):
             return found
@@ -124,12 +125,13 @@ def _integrated(problem: MpProblem, asked: dict[str, arb]) -> dict[str, arb]:
         lost = _places(problem.sharpness) + (_places(q / spread) if spread else digits // 2 + 3 if q else 0)
     if problem.sight is not Sight.COUNTS and common_slope(problem.branches) is not None:
         problem = replace(problem, q=sp.S.Zero)
+    is_symmetric = problem.q != 0 and any(has_parity(mean_branches(on_tape(source)), side) for side in (1, -1))
 
     def one_pass(quad: Quadrature) -> tuple[Array, Array]:
         unit = mpfr(10) ** -digits / 2
         scales = np.array([mpfr("0.1"), *(unit / allowed.get(name, INFINITY) for name in _NAMES)])
         channel = problem.channel(quad, "fisher" in allowed)
-        chance, *values = channel.average(problem.entropies(channel, scales), problem.is_symmetric)
+        chance, *values = channel.average(problem.entropies(channel, scales), is_symmetric)
         if (missing := abs(chance / scales[0] - 1)) > 1e-2:
             raise AccuracyError("The mpmath method cannot find the law of this output. Add a little noise.")
         kept = scales[1:] > 0
@@ -139,7 +141,8 @@ def _integrated(problem: MpProblem, asked: dict[str, arb]) -> dict[str, arb]:
     return found | dict(zip(allowed, settled(one_pass, list(allowed.values()), digits, lost), strict=True))
 
 
-def _entries(lowered: Lowered, point: Point, asked: dict[str, arb]) -> dict[str, arb]:
+def _entries(source: Channel | Distribution, point: Point, asked: dict[str, arb]) -> dict[str, arb]:
+    lowered = _lowered(source)
     zero, is_counted = sp.S.Zero, lowered.poisson_rate is not None
     q, spread = (point.q, point.v + lowered.noise_before) if lowered.depends_on_z else (zero, zero)
     problem, after = MpProblem(moment_branches(lowered), q, spread), lowered.noise_after
@@ -152,7 +155,7 @@ def _entries(lowered: Lowered, point: Point, asked: dict[str, arb]) -> dict[str,
         raise AccuracyError("Poisson counts cannot have noise added.")
     total = point.noise + after
     sight = Sight.COUNTS if is_counted else Sight.EXACT if total == 0 else Sight.NOISY
-    found = _integrated(replace(problem, noise=total, sight=sight), asked)
+    found = _integrated(source, replace(problem, noise=total, sight=sight), asked)
     # Gaussian noise after the activation has joined that of the observation.
     if after != 0 and "information" in asked:
         ratio = total / point.noise if point.noise != 0 else 2 * sp.pi * sp.E * total
@@ -164,9 +167,8 @@ def _entries(lowered: Lowered, point: Point, asked: dict[str, arb]) -> dict[str,
 
 
 def observe(source: Channel | Distribution, point: Point, tolerances: Tolerances) -> Observation:
-    lowered = _lowered(source)
     asked = {name: tolerance for name in _NAMES if (tolerance := getattr(tolerances, name)) is not None}
     exact = closed_entries(source, point.v, point.noise)
     found = {name: _ball(exact[name], asked.pop(name)) for name in _NAMES if name in exact and name in asked}
-    found = (_entries(lowered, point, asked) if asked else {}) | found
+    found = (_entries(source, point, asked) if asked else {}) | found
     return Observation(*(found.get(name, arb.nan()) for name in _NAMES))

@@ -65,5 +65,6 @@ def _has_moving_edge(problem: MpProblem) -> bool:
     return bool(found[1] > max(found[0] * 1.3, 10 * quad.goal))
 
 
-def fisher_diverges(problem: MpProblem) -> bool:
-    return _jumps(problem) or (problem.sight is Sight.EXACT and _has_moving_edge(problem)) or _has_pole(problem)
+def fisher_diverges(problem: MpProblem, is_continuous: bool | None) -> bool:
+    jumps = _jumps(problem) if is_continuous is None else not is_continuous
+    return jumps or (problem.sight is Sight.EXACT and _has_moving_edge(problem)) or _has_pole(problem)

@@ -1,10 +1,9 @@
-"""What is to be integrated, in exact terms, and the symmetries that shorten the work."""
+"""What is to be integrated, in exact terms."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import sympy as sp
 
-from symglm.algebra.functions import z
 from symglm.methods.mpmath.arithmetic import ONE, ZERO, mpfr, sqrt
 from symglm.methods.mpmath.channel import MpChannel
 from symglm.methods.mpmath.entropies import Counts, Entropies, Noisy
@@ -47,9 +46,3 @@ class MpProblem:
         if self.sight is Sight.EXACT:
             return Noiseless(channel, scales)
         return Counts(channel, scales) if self.sight is Sight.COUNTS else Noisy(channel, scales)
-
-    @property
-    def is_symmetric(self) -> bool:
-        """Whether changing the sign of z visibly leaves the output alone, or only changes its sign."""
-        images = [replace(b, weight=b.weight.subs(z, -z), formula=b.formula.subs(z, -z)) for b in self.branches]
-        return any({replace(b, formula=side * b.formula) for b in images} == set(self.branches) for side in (1, -1))

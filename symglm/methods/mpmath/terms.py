@@ -7,12 +7,13 @@ from functools import lru_cache
 import sympy as sp
 
 from symglm.algebra.functions import z
+from symglm.analysis.questions import is_stepped
 from symglm.errors import AccuracyError
 from symglm.methods.mpmath.landmarks import slope_of
 from symglm.methods.mpmath.programs import Within
 from symglm.methods.mpmath.regions import GAUSSIAN, MpRegion, Variable
 from symglm.symbolic.cells import FormulaCell
-from symglm.symbolic.density import is_discrete, observed, preimages
+from symglm.symbolic.density import observed, preimages
 from symglm.symbolic.gaussian import integrate
 from symglm.symbolic.symbols import Delta, Normal, m, v, y
 
@@ -89,7 +90,7 @@ def term_of(region: MpRegion, sight: Sight, is_spread: bool) -> MpTerm:
     lines, factors = sight.lines(region.value), list(sp.Mul.make_args(region.weight))
     used = [variable for variable in region.variables if region.value.has(variable.name)]
     solved = used[-1] if sight is Sight.EXACT else None
-    if solved and is_discrete(region.value, {variable.name for variable in used}):
+    if solved and is_stepped(region.value, [variable.name for variable in used]):
         raise AccuracyError(f"The mpmath method cannot list the values of {region.value}. Add a little noise.")
     kept: list[Variable] = []
     for variable in reversed(region.variables[1:]):
