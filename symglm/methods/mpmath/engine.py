@@ -8,8 +8,8 @@ import sympy as sp
 from flint import arb
 
 from symglm.algebra.functions import symbol
-from symglm.analysis.forms import common_slope
-from symglm.analysis.lowering import lower, on_tape
+from symglm.analysis.forms import common_slope, is_even_or_odd
+from symglm.analysis.lowering import lower
 from symglm.analysis.questions import closed_entries, is_continuous
 from symglm.errors import AccuracyError
 from symglm.inputs.channel import Channel
@@ -22,7 +22,6 @@ from symglm.methods.mpmath.problem import MpProblem
 from symglm.methods.mpmath.quadrature import Quadrature, settled
 from symglm.methods.mpmath.terms import Sight
 from symglm.methods.protocol import Point
-from symglm.model.facts import has_parity, mean_branches
 from symglm.model.lowering import Branch, Lowered
 from symglm.proof.protocol import Observation, Tolerances
 from symglm.symbolic.moments import closed_second_moment, moment_branches
@@ -125,7 +124,7 @@ def _integrated(source: Channel | Distribution, problem: MpProblem, asked: dict[
         lost = _places(problem.sharpness) + (_places(q / spread) if spread else digits // 2 + 3 if q else 0)
     if problem.sight is not Sight.COUNTS and common_slope(problem.branches) is not None:
         problem = replace(problem, q=sp.S.Zero)
-    is_symmetric = problem.q != 0 and any(has_parity(mean_branches(on_tape(source)), side) for side in (1, -1))
+    is_symmetric = problem.q != 0 and is_even_or_odd(source)
 
     def one_pass(quad: Quadrature) -> tuple[Array, Array]:
         unit = mpfr(10) ** -digits / 2

@@ -20,7 +20,9 @@ def _quad(problem: MpProblem, digits: int) -> Quadrature:
 
 
 def _corners(channel: MpChannel) -> list[mpfr]:
-    return sorted({centre for centre, width in channel.marks if not width}, key=abs)
+    """Those where z has mass."""
+    end = channel.reach * sqrt(channel.q)
+    return sorted({centre for centre, width in channel.marks if not width and abs(centre) < end}, key=abs)
 
 
 def _fisher(problem: MpProblem, channel: MpChannel, mean: mpfr, scale: mpfr) -> mpfr:

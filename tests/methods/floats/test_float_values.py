@@ -112,6 +112,8 @@ def test_the_slope_is_that_of_psi(formula, random):
         (output("z + A", 1, A="uniform()"), math.inf),
         (output("sign(z + A)", 1, A="uniform()"), math.inf),
         (hidden("relu(z) + sign(z)/10^6", 1), math.inf),
+        (hidden("tanh(z) + sign(z - 57)", 1), math.inf),
+        (hidden("A*sign(z)", 1, A="uniform()"), math.inf),
         (output("tanh", 1), math.inf),
     ],
 )

@@ -54,6 +54,11 @@ def test_atoms_that_cannot_be_listed_are_refused():
         highprec.observe(channel, Point(half, half, sp.S.Zero), Tolerances(arb(1e-3), None, None))
 
 
+@pytest.mark.parametrize("far, slope", [("sign(z - 57)", float("inf")), ("relu(z - 57)", 1)])
+def test_a_corner_where_z_has_no_mass(far, slope):
+    assert float(sg.psi_hidden(f"z + {far}", 1, 2, 1, method="mpmath", digits=4).dpsi_dq) == pytest.approx(slope, 1e-4)
+
+
 def test_solves_a_model():
     model = sg.Model("rademacher", [sg.Layer("sign(z)", alpha=1)], noise=0)
     fine, rough = sg.solve(model, method="mpmath", digits=18), sg.solve(model, method="float")
