@@ -1,7 +1,7 @@
 """Builds SymPy nodes one at a time, refusing any that SymPy could not handle quickly."""
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import lru_cache
 
 import sympy as sp
@@ -101,20 +101,6 @@ def _check_node(node: sp.Basic) -> None:
             raise InputError(f"{node} is not a real number.")
         if abs(value) > 2 * _LARGEST:
             raise InputError(TOO_LARGE)
-
-
-def substitute(formula: sp.Basic, values: Mapping[sp.Symbol, sp.Expr]) -> sp.Basic:
-    """The formula with `values` put in, under the same limits as typed text."""
-    if not formula.free_symbols & values.keys():
-        return formula
-    if formula.is_Symbol:
-        return values[formula]
-    if isinstance(formula, sp.Piecewise):
-        # A case that the values rule out may be undefined at them.
-        cases = [(value, substitute(condition, values)) for value, condition in formula.args]
-        live = [(substitute(value, values), condition) for value, condition in cases if condition != sp.false]
-        return build(sp.Piecewise, *live)
-    return build(formula.func, *(substitute(argument, values) for argument in formula.args))
 
 
 _LEAF_OF: dict[Tree, sp.Basic] = {typed: leaf for leaf, typed in LEAVES.items()}

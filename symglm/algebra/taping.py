@@ -1,5 +1,6 @@
 """Copies a SymPy expression into a term, node by node and with no algebra."""
 
+from collections.abc import Mapping
 from decimal import Decimal
 from fractions import Fraction
 from functools import lru_cache
@@ -89,3 +90,7 @@ def taped(formula: sp.Expr) -> Node:
 def ball_of(number: sp.Expr) -> arb:
     """A ball around an exact constant, at the working precision."""
     return constant(taped(number))
+
+
+def as_terms(values: Mapping[sp.Symbol, sp.Expr]) -> dict[str, Term]:
+    return {name.name: term_of(value) for name, value in values.items()}

@@ -7,8 +7,8 @@ from typing import Any
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
-from symglm.algebra.build import substitute
 from symglm.algebra.functions import z
+from symglm.algebra.taping import as_terms
 from symglm.codegen import generate
 from symglm.errors import InputError, suggestion
 from symglm.export import latex, text
@@ -117,13 +117,13 @@ class Derivation:
 def _derive_scalar(subject: Any, kind: str, values: dict[sp.Symbol, sp.Expr], noise: Any) -> Derivation:
     source = as_prior(subject) if kind == "prior" else Channel(subject)
     if noise is not None:
-        noise = _as_size(noise, "The noise", may_be_zero=True)
+        noise, typed = _as_size(noise, "The noise", may_be_zero=True)
     is_noiseless = kind != "output" or (isinstance(source, Channel) and source._is_likelihood)
     check_known(values, parameters_of(source) | (noise.free_symbols if noise is not None else set()))
     if noise is None:
         noise = sp.S.Zero if is_noiseless else Delta
     else:
-        noise = _as_size(substitute(noise, values), "The noise", may_be_zero=True)
+        noise = _as_size(typed.with_values(as_terms(values)), "The noise", may_be_zero=True)[0]
     source = source._bound(values)
     return Derivation(kind, scalar_sections(source, kind, noise), source, noise)
 
@@ -137,7 +137,9 @@ def _derive_model(model: Model, values: dict[sp.Symbol, sp.Expr]) -> Derivation:
     with located("The prior"):
         prior = model.prior._bound(values)
     others = {name: value for name, value in model._values if name not in values}
-    return Derivation("model", tuple(model_sections(Model(prior, layers, substitute(model.noise, values), others))))
+    return Derivation(
+        "model", tuple(model_sections(Model(prior, layers, model._noise.with_values(as_terms(values)), others)))
+    )
 
 
 def _evident_kind(subject: Any) -> str:

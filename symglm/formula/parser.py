@@ -6,8 +6,7 @@ import numbers
 import operator
 import re
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from decimal import Decimal, InvalidOperation
 from fractions import Fraction
 from typing import Any, NoReturn
@@ -15,9 +14,9 @@ from typing import Any, NoReturn
 import mpmath
 
 from symglm import limits
-from symglm.errors import InputError, suggestion
+from symglm.errors import InputError
 from symglm.formula.terms import FALSE, TRUE, Term, call, term
-from symglm.formula.vocabulary import FUNCTIONS, Builder, activation_named, function_named
+from symglm.formula.vocabulary import Builder, activation_named, function_named
 
 # Python reads `^` with the wrong precedence and `lambda` as a keyword; the rest comes from pasted text.
 _RESPELLINGS = {
@@ -48,101 +47,57 @@ CASES = "Write cases as Piecewise((z, z > 0), (0, True))."
 NOT_A_FORMULA = "This is Python code, not a formula: use numbers, names, + - * / ** and function calls."
 
 
-class _PointedError(InputError):
-    """An InputError that already shows its place in the text."""
+def respelled(text: str) -> list[tuple[int, str]]:
+    """The column of each token, and how Python spells it."""
+    return [(token.start(), _RESPELLINGS.get(token[0], token[0])) for token in _TOKEN.finditer(text)]
 
 
 class Source:
-    """One line of a user's text, its syntax tree, and errors that point into it."""
+    """One line of a user's text, and its syntax tree. A subclass may word the errors better."""
 
     def __init__(self, text: str) -> None:
         if len(text) > limits.FORMULA_CHARACTERS:
             raise InputError(f"A formula is limited to {limits.FORMULA_CHARACTERS} characters.")
         self.text = " ".join(text.split())
-        if not self.text:
-            raise InputError("The formula is empty.")
-        self._python = ""
-        self._columns: list[int] = []
-        for token in _TOKEN.finditer(self.text):
-            spelling = _RESPELLINGS.get(token[0], token[0])
-            self._python += spelling
-            self._columns += [token.start()] * len(spelling)
-        self._columns.append(len(self.text))
-        self.tree = self._parse()
-
-    def _parse(self) -> ast.expr:
-        depth = 0
-        for position, character in enumerate(self._python):
-            depth += (character in "([{") - (character in ")]}")
-            if depth > limits.NESTING:
-                self._fail_at(position, TOO_DEEP)
-            if character in "\\$":
-                self._fail_at(position, "Syntax error: write a formula as text, such as tanh(z)/2, not as LaTeX.")
-            if character in "#;" or not character.isprintable():
-                self._fail_at(position, f"Syntax error: {character!r} has no meaning in a formula.")
-        if long_number := re.search(rf"[0-9]{{{limits.NUMBER_DIGITS + 1}}}", self._python):
-            self._fail_at(long_number.start(), f"Numbers are limited to {limits.NUMBER_DIGITS} digits.")
-        if hyphen := re.match(r"(leaky|hard|gauss)-(relu|tanh|sigmoid|bernoulli)\b", self._python, re.IGNORECASE):
-            self._fail_at(hyphen.end(1), f"A hyphen is a minus sign. Write {hyphen[0].lower().replace('-', '_')}.")
+        self.python = "".join(spelling for _, spelling in respelled(self.text))
         try:
             with warnings.catch_warnings(action="ignore"):
-                return ast.parse(self._python, mode="eval").body
-        except SyntaxError as error:
-            position = error.offset - 1 if error.offset else len(self._python)
-            self._fail_at(position, f"Syntax error: {error.msg}.{self.syntax_hint()}")
+                self.tree = self.parsed()
         except (RecursionError, MemoryError):
             raise InputError(TOO_DEEP) from None
+        except SyntaxError as error:
+            raise InputError(f"Syntax error: {error.msg}.") from None
 
-    def syntax_hint(self) -> str:
-        return ""
+    def parsed(self) -> ast.expr:
+        return ast.parse(self.python, mode="eval").body
 
     def complaint(self, node: ast.expr) -> str:
         """Why this part is no formula."""
         return NOT_A_FORMULA
 
-    def inspected(self, part: Term) -> Term:
-        """Each part passes through here as it is read, so that an error in it can point at its place."""
-        return part
-
-    def _fail_at(self, position: int, message: str) -> NoReturn:
-        column = self._columns[min(position, len(self._python))]
-        start = max(0, column - 50)
-        excerpt = "".join(c if c.isprintable() else "?" for c in self.text[start : column + 25])
-        raise _PointedError(f"{message}\n    {excerpt}\n    {' ' * (column - start)}^") from None
-
     def fail(self, node: ast.expr | ast.keyword, message: str) -> NoReturn:
-        self._fail_at(len(self._python.encode()[: node.col_offset].decode()), message)
-
-    @contextmanager
-    def pointing_at(self, node: ast.expr) -> Iterator[None]:
-        try:
-            yield
-        except _PointedError:
-            raise
-        except InputError as error:
-            self.fail(node, str(error))
+        raise InputError(message)
 
     def formula(self, node: ast.expr, depth: int = 0) -> Term:
         if depth > limits.NESTING:
             self.fail(node, TOO_DEEP)
-        with self.pointing_at(node):
-            match node:
-                case ast.Constant(value=int() | float() as value) if not isinstance(value, bool):
-                    return self._number(node)
-                case ast.Name(id=name):
-                    return self._name(name)
-                case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=operand):
-                    inner = self.formula(operand, depth + 1)
-                    return -inner if isinstance(sign, ast.USub) else inner
-                case ast.BinOp(op=operation) if type(operation) in _ARITHMETIC:
-                    return self._chain(node, depth + 1)
-                case ast.Call(func=ast.Name(id=name)) if name.lower() == "piecewise":
-                    return self.inspected(self._piecewise(node, depth + 1))
-                case ast.Call(func=ast.Name(id=name)) if function := function_named(name):
-                    return self.inspected(self._call(name, function, node, depth + 1))
-                case ast.Compare() | ast.BoolOp() | ast.BinOp(op=ast.BitAnd() | ast.BitOr()):
-                    return self.inspected(call("piecewise", 1, self._condition(node, depth + 1), 0, TRUE))
-            raise InputError(self.complaint(node))
+        match node:
+            case ast.Constant(value=int() | float() as value) if not isinstance(value, bool):
+                return self._number(node)
+            case ast.Name(id=name):
+                return self.name(name)
+            case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=operand):
+                inner = self.formula(operand, depth + 1)
+                return -inner if isinstance(sign, ast.USub) else inner
+            case ast.BinOp(op=operation) if type(operation) in _ARITHMETIC:
+                return self._chain(node, depth + 1)
+            case ast.Call(func=ast.Name(id=name)) if name.lower() == "piecewise":
+                return self._piecewise(node, depth + 1)
+            case ast.Call(func=ast.Name(id=name)) if function := function_named(name):
+                return self._call(name, function, node, depth + 1)
+            case ast.Compare() | ast.BoolOp() | ast.BinOp(op=ast.BitAnd() | ast.BitOr()):
+                return call("piecewise", 1, self._condition(node, depth + 1), 0, TRUE)
+        raise InputError(self.complaint(node))
 
     def _chain(self, node: ast.expr, depth: int) -> Term:
         # a + b + c + … is a deep tree but no nesting to its author.
@@ -152,39 +107,33 @@ class Source:
             node = node.left
         total = self.formula(node, depth)
         for operation, operand in reversed(steps):
-            total = self.inspected(operation(total, self.formula(operand, depth)))
+            total = operation(total, self.formula(operand, depth))
         return total
 
     def _number(self, node: ast.Constant) -> Term:
-        digits = self._python.encode()[node.col_offset : node.end_col_offset].decode()
+        digits = self.python.encode()[node.col_offset : node.end_col_offset].decode()
         try:
             return decimal_number(Decimal(digits))
         except InvalidOperation:
             raise InputError("Write numbers in decimal, with sizes from 1e-1000 to 1e1000.") from None
 
-    def _name(self, name: str) -> Term:
-        if name == "pi":
-            return call("pi")
-        if name.startswith("_"):
-            raise InputError(NOT_A_FORMULA)
-        if name.lower() in ("inf", "infinity", "nan", "oo"):
-            raise InputError(f"'{name}' is not a finite number.")
+    def name(self, name: str) -> Term:
         if activation := activation_named(name):
             return activation(term("z"))
-        if name in FUNCTIONS:
-            raise InputError(f"{name} needs an argument, as in {name}(z).")
-        return term("lambda" if name == "lambda_" else name)
+        return call("pi") if name == "pi" else term("lambda" if name == "lambda_" else name)
 
     def _call(self, name: str, function: Builder, node: ast.Call, depth: int) -> Term:
         arguments = [self.formula(argument, depth) for argument in node.args]
         keywords = {key: self.formula(value, depth) for key, value in self.keywords(node).items()}
-        if activation_named(name):
-            options = list(inspect.signature(function).parameters)[1:]
-            if options and not keywords and len(arguments) == 1 and not arguments[0].free_symbols:
-                raise InputError(f"This would be a constant. For the option, write {name}({options[0]}=…).")
-            arguments = arguments or [term("z")]
-        check_arguments(name, function, arguments, keywords)
-        return function(*arguments, **keywords)
+        return self.called(name, function, arguments or [term("z")] * bool(activation_named(name)), keywords)
+
+    def called(self, name: str, function: Callable[..., Any], given: list[Term], keywords: dict[str, Term]) -> Any:
+        """A function of the vocabulary, or a family of distributions, with these arguments."""
+        try:
+            inspect.signature(function).bind(*given, **keywords)
+        except TypeError as error:
+            raise InputError(f"Wrong arguments for {name}: {error}.") from None
+        return function(*given, **keywords)
 
     def keywords(self, call: ast.Call) -> dict[str, ast.expr]:
         found = {}
@@ -226,19 +175,6 @@ class Source:
             case ast.UnaryOp(op=ast.Not() | ast.Invert(), operand=operand):
                 return call("not", self._condition(operand, depth + 1))
         self.fail(node, "Expected a condition such as z > 0, (z > 0) & (z < 1) or True.")
-
-
-def check_arguments(name: str, function: Callable[..., Any], given: list[Any], keywords: dict[str, Any]) -> None:
-    """Raise an InputError unless `function` can be called with these arguments."""
-    signature = inspect.signature(function)
-    for keyword in keywords:
-        if keyword not in signature.parameters:
-            hint = suggestion(keyword, signature.parameters.keys() - {"u"})
-            raise InputError(f"{name} has no argument '{keyword.rstrip('_')}'. {hint}")
-    try:
-        signature.bind(*given, **keywords)
-    except TypeError as error:
-        raise InputError(f"Wrong arguments for {name}: {error}.") from None
 
 
 def decimal_number(number: Decimal) -> Term:

@@ -16,6 +16,7 @@ Quotient = tuple[Polynomial, Polynomial]
 _UNIT: Polynomial = {ONE: Fraction(1)}
 # Beyond this many products of two terms, a zero stays unknown.
 _MOST_PRODUCTS = 20_000
+_DOUBLED = range(-8, 9, 2)
 
 
 def _gathered(pairs: Iterable[tuple[Fraction, Node]]) -> Polynomial:
@@ -64,6 +65,9 @@ def quotient(formula: Node) -> Quotient:
         return reduce(_times, tops), reduce(_times, bottoms)
     if formula.args and formula.op != "root":
         formula = rebuilt(formula, [_in_lowest_terms(argument) for argument in formula.args])
+    if formula.op in ("sin", "cos") and all(scale in _DOUBLED for scale, _ in terms(formula.args[0])):
+        sine, cosine = (apply(name, formula.args[0] / 2) for name in ("sin", "cos"))
+        return quotient(2 * sine * cosine if formula.op == "sin" else 1 - 2 * sine**2)
     if formula.op == "sigmoid":
         return _UNIT, _gathered([(Fraction(1), ONE), (Fraction(1), apply("exp", -formula.args[0]))])
     if formula.op in ("Phi", "softplus") and is_negated(argument := formula.args[0]):
@@ -101,7 +105,7 @@ def numerator(formula: Node) -> Polynomial:
 def irreducible_factors(polynomial: Polynomial) -> list[tuple[Node, int]]:
     """Over the rationals, with the atoms taken for independent unknowns."""
     rows = {part: dict(factors(part)) for part in polynomial}
-    atoms = list(dict.fromkeys(base for row in rows.values() for base in row))
+    atoms = list(dict.fromkeys(base for row in rows.values() for base in row if base is not ONE))
     if len(polynomial) < 2:
         return factors(as_node(polynomial))
     lowest = [min(row.get(atom, 0) for row in rows.values()) for atom in atoms]

@@ -1,5 +1,6 @@
 """An activation together with its random variables."""
 
+import ast
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,15 +10,16 @@ import sympy as sp
 from symglm import limits
 from symglm.algebra.build import expression
 from symglm.algebra.functions import z
-from symglm.algebra.taping import term_of
+from symglm.algebra.taping import as_terms
 from symglm.algebra.text import as_text
 from symglm.errors import InputError, suggestion
 from symglm.formula.terms import Term, term
 from symglm.formula.vocabulary import ACTIVATIONS, BORROWED_ACTIVATIONS
 from symglm.inputs.distribution import LABEL, Distribution
+from symglm.inputs.hints import HintingSource
 from symglm.inputs.parameters import as_name
-from symglm.inputs.reading import HintingSource, as_term
-from symglm.model.families import names_a_family
+from symglm.inputs.reading import as_term
+from symglm.model.families import FAMILY_NAMES, family_name
 from symglm.model.lowering import Laws
 
 
@@ -45,7 +47,7 @@ class Channel:
         if not is_new:
             formula, laws = formula._term, dict(formula.random) | laws
         elif isinstance(formula, Distribution) or (
-            isinstance(formula, str) and names_a_family(HintingSource(formula).tree)
+            isinstance(formula, str) and _names_a_family(HintingSource(formula).tree)
         ):
             formula, laws = term(LABEL.name), {LABEL: Distribution(formula)} | laws
         elif isinstance(formula, sp.Expr):
@@ -92,7 +94,7 @@ class Channel:
         used = {name: value for name, value in values.items() if name in self.parameters}
         if not used:
             return self
-        typed = self._term.with_values({name.name: term_of(value) for name, value in used.items()})
+        typed = self._term.with_values(as_terms(used))
         try:
             formula = expression(typed)
         except InputError as error:
@@ -102,6 +104,12 @@ class Channel:
         laws = {name: law._bound(used) for name, law in self.random}
         bound._set(typed, {name: law for name, law in laws.items() if name in formula.free_symbols})
         return bound
+
+
+def _names_a_family(node: ast.expr) -> bool:
+    """Whether the text, as a whole, is a distribution and not a formula."""
+    name = family_name(node)
+    return name in FAMILY_NAMES and (isinstance(node, ast.Call) or name == "rademacher")
 
 
 def _without_z(formula: sp.Expr) -> str:

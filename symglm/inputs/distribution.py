@@ -10,17 +10,16 @@ from symglm.algebra.build import expression
 from symglm.algebra.effort import limited_effort
 from symglm.algebra.functions import symbol, z
 from symglm.algebra.order import is_identically_zero, sign
-from symglm.algebra.taping import term_of
+from symglm.algebra.taping import as_terms
 from symglm.analysis.domain import check_real, divergence, limited_analysis, negative_point
 from symglm.errors import InputError
 from symglm.formula.exact import compare, is_negative
 from symglm.formula.meaning import meaning
 from symglm.formula.tape import node
 from symglm.formula.terms import Term, call, term
-from symglm.inputs.reading import HintingSource
+from symglm.inputs.hints import HintingSource
 from symglm.model.components import Component, Components, Density, Gaussian, Poisson, Shape
 from symglm.model.facts import vanishes
-from symglm.model.families import read_components
 from symglm.model.lowering import Laws
 
 LABEL = symbol("Y")
@@ -46,7 +45,7 @@ class Distribution:
         if isinstance(law, str):
             source = HintingSource(law)
             with limited_effort():
-                self._set(read_components(source, source.tree), source.text)
+                self._set(source.law(source.tree), source.text)
         elif isinstance(law, sp.Expr):
             # sympy.stats takes a second to import, which only its users should pay.
             from symglm.inputs.from_stats import components_of
@@ -84,7 +83,7 @@ class Distribution:
         used = {name: value for name, value in values.items() if name in self.free_symbols}
         if not used:
             return self
-        given = {name.name: term_of(value) for name, value in used.items()}
+        given = as_terms(used)
         outside_x = {name: value for name, value in given.items() if name != "x"}
         components = [p.mapped(lambda f: f.with_values(given), lambda f: f.with_values(outside_x)) for p in self._terms]
         settings = ", ".join(f"{name} = {value}" for name, value in used.items())

@@ -21,8 +21,10 @@ _FAMILY_OF = {
     "ExponentialDistribution": FAMILIES["exponential"],
     "PoissonDistribution": FAMILIES["poisson"],
 }
+# SymPy gives each of these the support (0, ∞).
 _SUPPORT_OF = {
     "FrechetDistribution": lambda shape, scale, location: (location, sp.oo),
+    "DavisDistribution": lambda scale, shape, location: (location, sp.oo),
     "KumaraswamyDistribution": lambda *_: (sp.S.Zero, sp.S.One),
 }
 

@@ -2,20 +2,21 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import sympy as sp
 
 from symglm import limits
-from symglm.algebra.build import substitute
 from symglm.algebra.functions import z
 from symglm.algebra.order import sign
+from symglm.algebra.taping import as_terms
 from symglm.errors import InputError
+from symglm.formula.terms import Term
 from symglm.inputs.channel import Channel, as_prior
 from symglm.inputs.distribution import Distribution
 from symglm.inputs.parameters import as_values, check_all_set, check_known
-from symglm.inputs.reading import as_formula
+from symglm.inputs.reading import as_term, faithful
 from symglm.inputs.weights import Weights, as_weights, is_near
 
 
@@ -28,14 +29,15 @@ def located(place: str) -> Iterator[None]:
         raise InputError(f"{place}: {error}") from None
 
 
-def _as_size(given: Any, name: str, may_be_zero: bool = False) -> sp.Expr:
+def _as_size(given: Any, name: str, may_be_zero: bool = False) -> tuple[sp.Expr, Term]:
+    """In SymPy, and as it was typed."""
     with located(name):
-        size = as_formula(given)
+        size = faithful(typed := as_term(given))
     if z in size.free_symbols:
         raise InputError(f"{name} cannot depend on z.")
     if not size.free_symbols and sign(size) < (0 if may_be_zero else 1):
         raise InputError(f"{name} must be {'zero or ' * may_be_zero}positive, but it is {float(size):g}.")
-    return size
+    return size, typed
 
 
 def _fitted_alpha(weights: Weights | None, alpha: sp.Expr | None) -> sp.Expr | None:
@@ -74,6 +76,7 @@ class Layer:
     alpha: sp.Expr | None
     alpha_tilde: sp.Expr | None
     weights: Weights | None
+    _typed: tuple[Term | None, ...] = field(compare=False)
 
     def __init__(
         self,
@@ -88,9 +91,13 @@ class Layer:
         if (alpha is None) == (alpha_tilde is None) and (weights is None or weights.kind != "matrix"):
             raise InputError("Give the width as exactly one of alpha (n_l/n_(l-1)) and alpha_tilde (n_l/n_0).")
         object.__setattr__(self, "channel", Channel(activation, random))
-        for name, width in (("alpha", alpha), ("alpha_tilde", alpha_tilde)):
-            object.__setattr__(self, name, None if width is None else _as_size(width, f"The width {name}"))
-        object.__setattr__(self, "alpha", _fitted_alpha(weights, self.alpha))
+        named = {"alpha": alpha, "alpha_tilde": alpha_tilde}.items()
+        sizes, typed = zip(
+            *((None, None) if w is None else _as_size(w, f"The width {name}") for name, w in named), strict=True
+        )
+        object.__setattr__(self, "alpha", _fitted_alpha(weights, sizes[0]))
+        object.__setattr__(self, "alpha_tilde", sizes[1])
+        object.__setattr__(self, "_typed", typed)
         object.__setattr__(self, "weights", weights)
 
     def __repr__(self) -> str:
@@ -103,7 +110,7 @@ class Layer:
         return self.channel.parameters.union(*(width.free_symbols for width in widths))
 
     def _bound(self, values: Mapping[sp.Symbol, sp.Expr]) -> "Layer":
-        alpha, alpha_tilde = (None if w is None else substitute(w, values) for w in (self.alpha, self.alpha_tilde))
+        alpha, alpha_tilde = (None if w is None else w.with_values(as_terms(values)) for w in self._typed)
         return Layer(self.channel._bound(values), alpha, alpha_tilde=alpha_tilde, weights=self.weights)
 
 
@@ -138,6 +145,7 @@ class Model:
     layers: tuple[Layer, ...]
     noise: sp.Expr
     _values: tuple[tuple[sp.Symbol, sp.Expr], ...]
+    _noise: Term = field(compare=False)
 
     def __init__(
         self, prior: Any, layers: Sequence[Layer], noise: Any = 0, parameters: Mapping[Any, Any] | None = None
@@ -153,7 +161,8 @@ class Model:
         with located("The prior"):
             object.__setattr__(self, "prior", as_prior(prior))
         object.__setattr__(self, "layers", _chained(layers))
-        object.__setattr__(self, "noise", _as_size(noise, "The noise", may_be_zero=True))
+        for name, size in zip(("noise", "_noise"), _as_size(noise, "The noise", may_be_zero=True), strict=True):
+            object.__setattr__(self, name, size)
         object.__setattr__(self, "_values", tuple(values.items()))
 
     def __repr__(self) -> str:
@@ -183,7 +192,7 @@ class Model:
         """The same model with some parameters set to other values."""
         changes = as_values(values)
         check_known(changes, self.free_symbols)
-        return Model(self.prior, self.layers, self.noise, dict(self._values) | changes)
+        return Model(self.prior, self.layers, self._noise, dict(self._values) | changes)
 
     def _bound(self) -> "Model":
         """The model with every parameter replaced by its value, and checked at those values."""
@@ -195,6 +204,4 @@ class Model:
                 layers.append(layer._bound(values))
         with located("The prior"):
             prior = self.prior._bound(values)
-        with located("The noise"):
-            noise = substitute(self.noise, values)
-        return Model(prior, layers, noise)
+        return Model(prior, layers, self._noise.with_values(as_terms(values)))

@@ -1,8 +1,6 @@
-"""Reads a formula or a number from whatever a user gives, and says what is wrong with it in helpful words."""
+"""Reads a formula or a number from whatever a user gives."""
 
-import ast
 import numbers
-import re
 from contextlib import nullcontext
 from typing import Any
 
@@ -12,78 +10,12 @@ from symglm.algebra.build import expression
 from symglm.algebra.effort import limited_effort
 from symglm.algebra.functions import Typed, symbol, z
 from symglm.algebra.taping import taped, term_of
-from symglm.errors import InputError, suggestion
+from symglm.errors import InputError
 from symglm.formula.exact import is_zero
 from symglm.formula.meaning import meaning
-from symglm.formula.parser import CASES, NOT_A_FORMULA, Source, plain_number
+from symglm.formula.parser import plain_number
 from symglm.formula.terms import Term
-from symglm.formula.vocabulary import FUNCTIONS, function_named
-
-_PYTHON = ("eval", "exec", "open", "print", "compile", "getattr")
-_HINTS = {
-    **dict.fromkeys(("where", "if", "ifelse"), CASES),
-    **dict.fromkeys(("step", "theta", "θ"), "The step function is Heaviside(z)."),
-    **dict.fromkeys(("pow", "power", "square"), "Write a power as z**2 or z^2."),
-    "logistic": "The logistic function is sigmoid(z).",
-    "sinc": "Write sin(z)/z.",
-}
-
-
-class HintingSource(Source):
-    """Builds each part in SymPy as it is read, which refuses what is too large or not real."""
-
-    def inspected(self, part: Term) -> Term:
-        expression(part)
-        return part
-
-    def syntax_hint(self) -> str:
-        if re.search(r"\b(import|def|class|lambda\b.*:)", self.text):
-            return " " + NOT_A_FORMULA
-        if re.match(r"\w+(\(\w+\))? ?=[^=]", self.text):
-            return " Write only the right-hand side."
-        if re.search(r"\.[*/^]", self.text):
-            return " Leave out the dot of .*, ./ and .^."
-        if "√" in self.text:
-            return " Write sqrt(z) for √z."
-        if re.search(r"= ?-?[0-9]+,[0-9]", self.text):
-            return " Decimals take a point: 0.5."
-        if re.search(rf"\b({'|'.join(FUNCTIONS)}) \w", self.text):
-            return " A function needs brackets, as in tanh(z)."
-        if self.text.count("|") >= 2:
-            return " Write abs(z) for |z|."
-        if re.search(r"\b[0-9.]+ ?[A-Za-z]|[\w)] \w|\)\w", self.text):
-            return " A product needs its *, as in 2*z."
-        return ""
-
-    def complaint(self, node: ast.expr) -> str:
-        match node:
-            case ast.Call(func=ast.Name(id=name)) if not (name.startswith("_") or name in _PYTHON):
-                return f"Unknown function '{name}'. {_hint_for_call(name)}"
-            case ast.Call(func=ast.Attribute(value=ast.Name(), attr=name)) if function_named(name):
-                return f"This is Python code, not a formula: write {name}(…) with no module."
-            case ast.IfExp():
-                return CASES
-            case ast.Subscript(value=ast.Name(id=name)) if function_named(name):
-                return f"A function takes round brackets, as in {name}(z)."
-            case ast.BinOp(op=ast.Mod() | ast.FloorDiv()):
-                return "Write mod(a, b) for a % b, and floor(a/b) for a // b."
-            case ast.Constant(value=str()):
-                return "Quotation marks cannot stand inside a formula."
-            case ast.Tuple():
-                return "A comma cannot stand here. Decimals take a point: 0.5."
-            case ast.Call(func=ast.BinOp() | ast.Constant() | ast.Call(func=ast.Name())):
-                return "A product needs its *, as in 2*(z + 1)."
-        return NOT_A_FORMULA
-
-
-def _hint_for_call(name: str) -> str:
-    if name.lower() in _HINTS:
-        return _HINTS[name.lower()]
-    if len(name) == 1 or name == "pi":
-        return f"A product needs its *, as in {name}*(z + 1)."
-    if name in ("normal", "bernoulli", "rademacher", "uniform"):
-        return f"Give a random variable a name, as in z + A with --random 'A={name}(…)'."
-    return suggestion(name, [*FUNCTIONS, "Piecewise"])
+from symglm.inputs.hints import HintingSource
 
 
 def _adopted(formula: sp.Expr) -> Term:
@@ -92,9 +24,10 @@ def _adopted(formula: sp.Expr) -> Term:
             raise InputError(f"Name symbols with letters, digits and _, such as alpha_1, not {name!r:.40}.")
     for function in formula.atoms(sp.core.function.AppliedUndef):
         raise InputError(f"The function {function.func} has no definition.")
+    typed = term_of(formula.xreplace({dummy: symbol(dummy.name) for dummy in formula.atoms(sp.Dummy)}))
     if formula.has(sp.oo, -sp.oo):
         raise InputError("This is infinite or undefined: look for a division by zero or log(0).")
-    return term_of(formula.xreplace({dummy: symbol(dummy.name) for dummy in formula.atoms(sp.Dummy)}))
+    return typed
 
 
 def _read(given: Any) -> Term:

@@ -1,11 +1,14 @@
 import re
 
+import mpmath
 import pytest
 import sympy as sp
 from sympy import stats
 
-from symglm import Distribution, InputError
+from symglm import Distribution, InputError, psi_prior
+from symglm.algebra.build import expression
 from symglm.algebra.functions import x
+from symglm.inputs.from_stats import components_of
 from symglm.model.components import Atom, Gaussian
 
 
@@ -87,3 +90,51 @@ def test_moments(law, mean, second):
 def test_refuses(law, cause):
     with pytest.raises(InputError, match=re.escape(cause)):
         Distribution(law)
+
+
+@pytest.mark.parametrize(
+    ("variable", "second"),
+    [
+        (stats.Frechet("X", 5, 1, -1), sp.gamma(0.6) - 2 * sp.gamma(0.8) + 1),
+        (stats.Kumaraswamy("X", 2, 3), 0.25),
+    ],
+    ids=["Frechet", "Kumaraswamy"],
+)
+def test_a_support_that_sympy_gets_wrong(variable, second):
+    assert float(psi_prior(variable, 0, digits=6).rho_out) == pytest.approx(float(second), rel=2e-6)
+
+
+def continuous_families():
+    found = vars(stats.crv_types).values()
+    families = [
+        each for each in found if isinstance(each, type) and each.__name__.removesuffix("Distribution") in stats.__all__
+    ]
+    return [
+        family
+        for family in families
+        if issubclass(family, stats.crv.SingleContinuousDistribution) and "pdf" not in family._argnames
+    ]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", continuous_families(), ids=lambda family: family.__name__)
+def test_the_support_that_is_read_holds_all_the_mass(family):
+    arguments = {"Triangular": (4, 6, 5), "Gumbel": (4, 5, False)}.get(
+        family.__name__.removesuffix("Distribution"), (4, 5, 6, 7)
+    )
+    law = family(*arguments[: len(family._argnames)])
+    try:
+        (part,) = components_of(stats.crv.SingleContinuousPSpace(sp.Symbol("X"), law).value)
+    except InputError as error:
+        assert "cannot contain Sum" in str(error)
+        return
+    if getattr(part, "shape", None) and not part.shape.normalized:
+        shape = part.shape.mapped(expression)
+        inner = [point for point in (-30, 0, 1, 4, 5, 6, 10, 30, 200) if shape.low < point < shape.high]
+        ends = [
+            -200 if shape.low.is_infinite else shape.low,
+            *inner,
+            shape.high if inner[-1:] != [200] or "Gompertz" not in family.__name__ else 201,
+        ]
+        mass = mpmath.quad(sp.lambdify(x, law.pdf(x), "mpmath"), [float(end) for end in ends])
+        assert mass == pytest.approx(1, abs=0.1 if "Cauchy" in family.__name__ else 1e-5)
