@@ -147,7 +147,7 @@ def test_no_decision_is_read_at_the_middle_of_an_unknown_number():
 def test_a_bounded_derivative_is_not_taken_for_smoothness():
     saw, side = tape("atan(tan(z)) - z"), Interval(arb(1), arb(2))
     assert is_zero(derivative(saw, "z")) and not is_analytic_on(saw, z=side)
-    assert tight_values(tape("atan(1/z) + atan(z)"), "z", Interval(arb(-1), arb(2))).low < -1.57
+    assert tight_values(tape("z - 3*sign(z)"), "z", Interval(arb(-1), arb(2))).low <= -3
 
 
 def test_a_limit_is_unknown_where_a_denominator_vanishes():
