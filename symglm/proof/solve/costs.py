@@ -136,7 +136,8 @@ def cost_floor(box: StateBox, tolerance: arb, cheaper: Cheaper) -> arb:
 
 
 def cost_inside(box: StateBox, tolerance: arb) -> arb:
-    """A ball around the cost of every fixed point in the box, from one corner. Not finite if the box is too wide."""
-    if not box.chain.links:
-        return _informations(box.chain, [], tolerance)
-    return (_gaussian_inside if box.chain.is_gaussian else _spectral_inside)(box, tolerance)
+    """A ball around the cost of every fixed point in the box, from one corner. NaN if the box is too wide."""
+    inside = _gaussian_inside if box.chain.is_gaussian else _spectral_inside
+    total = inside(box, tolerance) if box.chain.links else _informations(box.chain, [], tolerance)
+    # An infinite I only says that a bound is missing.
+    return total if total.is_finite() else arb.nan()
