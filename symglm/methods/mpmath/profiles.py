@@ -12,7 +12,7 @@ from symglm.methods.mpmath.arithmetic import ZERO, mpfr
 from symglm.methods.mpmath.landmarks import Survey, samples, slope_of, solve, tabulated
 from symglm.methods.mpmath.panels import SHARE, Mark, MpPanel, Window, focused, graded, sharpened
 from symglm.methods.mpmath.quadrature import Function, Known, Quadrature
-from symglm.methods.mpmath.regions import Variable
+from symglm.methods.mpmath.regions import MpVariable
 
 Band = Callable[[mpfr], tuple[mpfr, mpfr]]
 """The observations that an output may give, and also the outputs that may give an observation."""
@@ -55,7 +55,7 @@ class Profile:
     """The `guides` along one variable, with the earlier ones `given`. The `others` only add features."""
 
     def __init__(
-        self, variable: Variable, guides: Sequence[sp.Expr], others: Sequence[sp.Expr], given: Known, quad: Quadrature
+        self, variable: MpVariable, guides: Sequence[sp.Expr], others: Sequence[sp.Expr], given: Known, quad: Quadrature
     ) -> None:
         low, high = variable.span
         self._survey = survey = Survey(quad, variable.name, low, high, given)

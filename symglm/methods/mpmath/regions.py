@@ -27,7 +27,7 @@ from symglm.symbolic.symbols import Normal, m, v
 
 
 @dataclass(frozen=True)
-class Variable:
+class MpVariable:
     """It runs from `low` to `high`, formulas in the variables before it, and always stays within `span`.
 
     Its mass lies in the `windows`, which are measured from `origin`. Those of z depend on m, so it has none here.
@@ -69,7 +69,7 @@ class MpRegion:
 
     weight: sp.Expr
     value: sp.Expr
-    variables: tuple[Variable, ...]
+    variables: tuple[MpVariable, ...]
     input: InputLaw = GAUSSIAN
 
     @property
@@ -126,7 +126,7 @@ class RegionFinder:
             span = min(w.low for w in law.windows) - self.extent, max(w.high for w in law.windows) + self.extent
             yield from (replace(region, input=law) for region in self._analytic(branch, span))
             return
-        chains = [MpRegion(sp.S.One, z, (Variable(z, -sp.oo, sp.oo, (-self.extent, self.extent)),))]
+        chains = [MpRegion(sp.S.One, z, (MpVariable(z, -sp.oo, sp.oo, (-self.extent, self.extent)),))]
         for shift in shifts:
             chains = [longer for chain in chains for longer in self._added(chain, *shift)]
         for chain in chains:
@@ -145,7 +145,7 @@ class RegionFinder:
                 assert span is not None
                 start = span[0] if low.free_symbols else max(span[0], number(low))
                 stop = span[1] if high.free_symbols else min(span[1], number(high))
-                variables.append(Variable(name, low, high, (start, stop), windows=found.windows if found else ()))
+                variables.append(MpVariable(name, low, high, (start, stop), windows=found.windows if found else ()))
             if all(variable.span[0] < variable.span[1] for variable in variables):
                 yield from self._cut_by_samples(MpRegion(scale * cell.weight, cell.value, tuple(variables)))
 
@@ -171,7 +171,7 @@ class RegionFinder:
             )
             if weight != 0:
                 yield MpRegion(
-                    weight, value, (Variable(first.name, *limits, (low, high), windows=first.windows), *others)
+                    weight, value, (MpVariable(first.name, *limits, (low, high), windows=first.windows), *others)
                 )
 
     def _blurred(self, name: sp.Symbol, shape: Shape, factor: sp.Expr) -> InputLaw | None:
@@ -196,7 +196,7 @@ class RegionFinder:
             low, high = (last.name + factor * end for end in (added.low, added.high)[:: 1 if size > 0 else -1])
             windows = tuple(window.scaled(size) for window in added.windows)
             start, stop = sorted(size * end for end in added.span)
-            total = Variable(
+            total = MpVariable(
                 name, _plain(low), _plain(high), (last.span[0] + start, last.span[1] + stop), last.name, windows
             )
             weight = part.weight.xreplace({name: (name - last.name) / factor}) / abs(factor)
@@ -208,7 +208,7 @@ class RegionFinder:
         (*before, total), (piece, *others) = chain.variables, region.variables
         names = {z: total.name}
         low, high = (Clip(end, piece.low, piece.high) for end in (total.low, total.high))
-        inner: Sequence[Variable] = [
+        inner: Sequence[MpVariable] = [
             replace(other, low=other.low.xreplace(names), high=other.high.xreplace(names)) for other in others
         ]
         variables = (*before, replace(total, low=low, high=high, span=piece.span), *inner)

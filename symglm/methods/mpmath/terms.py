@@ -11,7 +11,7 @@ from symglm.analysis.questions import is_stepped
 from symglm.errors import AccuracyError
 from symglm.methods.mpmath.landmarks import slope_of
 from symglm.methods.mpmath.programs import Within
-from symglm.methods.mpmath.regions import GAUSSIAN, MpRegion, Variable
+from symglm.methods.mpmath.regions import GAUSSIAN, MpRegion, MpVariable
 from symglm.symbolic.cells import FormulaCell
 from symglm.symbolic.density import observed, preimages
 from symglm.symbolic.gaussian import integrate
@@ -58,7 +58,7 @@ class MpTerm:
     variables are held at extremes.
     """
 
-    variables: tuple[Variable, ...]
+    variables: tuple[MpVariable, ...]
     laws: tuple[sp.Expr, ...]
     guides: tuple[tuple[sp.Expr, ...], ...]
     lines: tuple[sp.Expr, ...]
@@ -92,7 +92,7 @@ def term_of(region: MpRegion, sight: Sight, is_spread: bool) -> MpTerm:
     solved = used[-1] if sight is Sight.EXACT else None
     if solved and is_stepped(region.value, [variable.name for variable in used]):
         raise AccuracyError(f"The mpmath method cannot list the values of {region.value}. Add a little noise.")
-    kept: list[Variable] = []
+    kept: list[MpVariable] = []
     for variable in reversed(region.variables[1:]):
         own = [factor for factor in factors if factor.has(variable.name)]
         is_free = variable != solved and not any(sp.Tuple(k.low, k.high, k.origin).has(variable.name) for k in kept)
