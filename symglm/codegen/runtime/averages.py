@@ -1,11 +1,11 @@
 """The mean over y and m of what the posterior says."""
 
-from math import inf, sqrt
+from math import exp, inf, sqrt
 from typing import TYPE_CHECKING
 
 from symglm.codegen.runtime.cells import all_cells
 from symglm.codegen.runtime.masses import BLIND, CAPACITY, Mass, Setting, failure, scaled
-from symglm.codegen.runtime.panels import Integrand
+from symglm.codegen.runtime.panels import TOLERANCE, Integrand
 from symglm.codegen.runtime.quadrature import REACH, add_cuts, integral, no_envelope, smooth_integral
 from symglm.codegen.runtime.special import log_normal_pdf, square
 
@@ -45,10 +45,14 @@ def over_y(f: Integrand, at: Setting, noise: float) -> Mass:
 
 
 def at_standard_m(u: float, at: Setting) -> Mass:
-    """The probabilities of y must add up to one. If they do not, the quadrature has missed something."""
+    """The probabilities of y must add up to one. If they do not, the quadrature has missed something.
+
+    Far out in m it aims at fewer digits, so a miss is allowed there if its share of the mean is below the tolerance.
+    """
     moved = at._replace(m=at.sd_m * u)
     mass = given_m(moved)
-    return scaled(mass, log_normal_pdf(u)) if abs(mass.log) < 1e-7 else failure()
+    missable = max(1e-7, TOLERANCE * exp(min(0.5 * u * u, 18.0)))
+    return scaled(mass, log_normal_pdf(u)) if abs(mass.log) < missable else failure()
 
 
 def add_mark(marks: list[float], mark: float) -> None:
