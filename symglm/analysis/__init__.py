@@ -1,1 +1,1 @@
-"""Exact facts about a formula: its roots, its analytic pieces and where it is real."""
+"""Proposes the roots and pieces of a formula, and refuses one that is not real. No proof relies on it."""

@@ -1,4 +1,4 @@
-"""Resolves the switches of a formula in several variables, on images of boxes (docs/guarantees.md, lemma 15)."""
+"""Resolves the switches of a formula in several variables, on images of boxes (docs/checker.md, lemma 15)."""
 
 import math
 from collections.abc import Iterator, Mapping

@@ -1,4 +1,4 @@
-"""Checks the sign of a formula in one variable, between proposed zeros (docs/guarantees.md, lemma 14)."""
+"""Checks the sign of a formula in one variable, between proposed zeros (docs/checker.md, lemma 14)."""
 
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
