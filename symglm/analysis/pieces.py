@@ -20,7 +20,7 @@ from symglm.formula.signs import EndlessError
 
 
 @dataclass(frozen=True)
-class Piece:
+class SymbolicPiece:
     """On low < variable < high the formula equals `formula`, which has no case distinction left."""
 
     low: sp.Expr
@@ -31,7 +31,7 @@ class Piece:
 @lru_cache(maxsize=1024)
 def pieces(
     formula: sp.Expr, variable: sp.Symbol = z, low: sp.Expr = -sp.oo, high: sp.Expr = sp.oo
-) -> tuple[Piece, ...]:
+) -> tuple[SymbolicPiece, ...]:
     """The pieces of a formula without parameters, from left to right.
 
     Raises EndlessError if there may be infinitely many; a bounded interval then works.
@@ -42,10 +42,12 @@ def pieces(
     return split(formula, RootFinder(variable), low, high)
 
 
-def split(formula: sp.Expr, finder: RootFinder, low: sp.Expr = -sp.oo, high: sp.Expr = sp.oo) -> tuple[Piece, ...]:
+def split(
+    formula: sp.Expr, finder: RootFinder, low: sp.Expr = -sp.oo, high: sp.Expr = sp.oo
+) -> tuple[SymbolicPiece, ...]:
     """The pieces of a formula whose parameters stay symbolic; `finder.conditions` says where they hold."""
-    finished: list[Piece] = []
-    pending = [Piece(low, high, formula)]
+    finished: list[SymbolicPiece] = []
+    pending = [SymbolicPiece(low, high, formula)]
     while pending:
         piece = pending.pop()
         switch = _next_switch(piece.formula, finder.variable)
@@ -54,7 +56,7 @@ def split(formula: sp.Expr, finder: RootFinder, low: sp.Expr = -sp.oo, high: sp.
         if switch is not None:
             pending += reversed(_refine(switch, piece, finder))
         elif finished and finished[-1].formula == piece.formula and _is_entire(piece.formula):
-            finished[-1] = Piece(finished[-1].low, piece.high, piece.formula)
+            finished[-1] = SymbolicPiece(finished[-1].low, piece.high, piece.formula)
         else:
             finished.append(piece)
         if len(finished) + len(pending) > limits.PIECES:
@@ -119,7 +121,7 @@ def _settled_by_sample(formula: sp.Expr, finder: RootFinder) -> sp.Expr | None:
     return next((node for node in extremes if node.free_symbols <= finder.sample.keys()), None)
 
 
-def _refine(switch: sp.Expr, piece: Piece, finder: RootFinder) -> list[Piece]:
+def _refine(switch: sp.Expr, piece: SymbolicPiece, finder: RootFinder) -> list[SymbolicPiece]:
     try:
         return list(_resolve(switch, piece, finder))
     except EndlessError:
@@ -128,7 +130,7 @@ def _refine(switch: sp.Expr, piece: Piece, finder: RootFinder) -> list[Piece]:
             cuts = [cut for cut, end in ((-reach, piece.low), (reach, piece.high)) if end.is_infinite]
             cuts = [cut for cut in cuts if finder.compare(piece.low, cut) < 0 > finder.compare(cut, piece.high)]
             parts = [
-                Piece(low, high, _pruned(piece.formula, low, high, finder))
+                SymbolicPiece(low, high, _pruned(piece.formula, low, high, finder))
                 for low, high in intervals_between(cuts, piece.low, piece.high, finder)
             ]
             if cuts and not any(part.formula.has(switch) and (part.high - part.low).is_infinite for part in parts):
@@ -149,14 +151,14 @@ def _pruned(node: sp.Expr, low: sp.Expr, high: sp.Expr, finder: RootFinder) -> s
     return node
 
 
-def _resolve(switch: sp.Expr, piece: Piece, finder: RootFinder) -> Iterator[Piece]:
+def _resolve(switch: sp.Expr, piece: SymbolicPiece, finder: RootFinder) -> Iterator[SymbolicPiece]:
     tests = _tests(switch)
     if isinstance(switch, sp.floor | sp.ceiling):
         tests = [tests[0] - level for level in finder.integers_near(tests[0], piece.low, piece.high)]
     roots = [root for test in tests for root in finder.roots(test, piece.low, piece.high)]
     for low, high in intervals_between(roots, piece.low, piece.high, finder):
         case = _case(switch, low, high, finder)
-        yield Piece(low, high, replaced(piece.formula, {switch: case}, finder.variable))
+        yield SymbolicPiece(low, high, replaced(piece.formula, {switch: case}, finder.variable))
 
 
 def _case(switch: sp.Expr, low: sp.Expr, high: sp.Expr, finder: RootFinder) -> sp.Expr:

@@ -22,6 +22,8 @@ from symglm.formula.tape import (
     terms,
 )
 
+# Zeros of a higher order than this stay unknown.
+HIGHEST_ZERO = 8
 _SLOPES = {
     "exp": lambda u: apply("exp", u),
     "log": lambda u: 1 / u,
@@ -77,17 +79,17 @@ class Guard(NamedTuple):
 
 @lru_cache(maxsize=16384)
 def guards(formula: Node) -> tuple[Guard, ...]:
-    """Those of the inner parts come first."""
+    """Those of the inner parts come first. A constant is one too, if it is raised to a variable power."""
     found = []
-    for part in formula.parts():
+    for part in (part for part in formula.parts() if part.free_symbols):
         if part.op == "product":
-            found += [Guard(base, False) for base, count in factors(part) if count < 0]
+            found += [Guard(base, False) for base, count in factors(part) if count < 0 and base.free_symbols]
         elif part.op in ("log", "power"):
             is_mild = part.op == "power" and part.args[1].op == "number" and part.args[1].data > 0
             found.append(Guard(part.args[0], True, is_mild))
         elif part.op == "asin":
             found += [Guard(1 - part.args[0], True, True), Guard(1 + part.args[0], True, True)]
-    return tuple(guard for guard in dict.fromkeys(found) if guard.formula.free_symbols)
+    return tuple(dict.fromkeys(found))
 
 
 @lru_cache(maxsize=16384)

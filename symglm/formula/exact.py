@@ -9,11 +9,11 @@ from functools import cmp_to_key, lru_cache
 from flint import arb
 
 from symglm.errors import NoProofError
-from symglm.formula.calculus import degree, derivative, guards, has_switch
+from symglm.formula.calculus import degree, derivative, has_switch
 from symglm.formula.points import POINTS, compiled, constant
-from symglm.formula.polynomials import as_node, factored, irreducible_factors, numerator, quotient
+from symglm.formula.polynomials import as_node, eliminations, factored, irreducible_factors, numerator, quotient
 from symglm.formula.precision import from_fraction, to_fraction, working_precision
-from symglm.formula.tape import ENDLESS, ONE, SWITCHES, UNDEFINED, ZERO, Node, as_select, node, replaced
+from symglm.formula.tape import ENDLESS, ONE, SWITCHES, ZERO, Node, as_select, node, replaced
 
 _PRECISIONS = (64, 512, 8192)
 
@@ -68,11 +68,14 @@ def is_zero(formula: Node) -> bool:
 
 
 def _follows_from(root: Node, formula: Node) -> bool:
-    """Whether the formula shares the factor that vanishes at a root, or says that the root is a zero of its own."""
-    defining = irreducible_factors(numerator(replaced(root.args[0], {"z": root})))
-    vanishing = [base for base, count in defining if count > 0 and not abs(_ball(base, 512)) > 0]
+    """Exact rules 2 to 4 of docs/checker.md."""
+    defining = numerator(replaced(root.args[0], {"z": root}))
+    vanishing = [base for base, count in irreducible_factors(defining) if count > 0 and not abs(_ball(base, 512)) > 0]
     own = [base for base, count in irreducible_factors(numerator(formula)) if count > 0]
     if len(vanishing) == 1 and any(base in (vanishing[0], -vanishing[0]) for base in own):
+        return True
+    solved = eliminations(numerator(formula), defining)
+    if any(abs(_ball(slope, 512)) > 0 and not numerator(rest) for slope, rest in solved):
         return True
     line = affine_form(replaced(formula, {root: node("root")}), "root")
     if formula.free_symbols or line is None or any(root in part.parts() for part in (line[0], *line[1])):
@@ -124,14 +127,6 @@ def settled(formula: Node) -> Node:
             return select[2 + sign(select[0])]
     is_constant = formula.args and not formula.free_symbols
     return ZERO if is_constant and is_zero(formula) and _ball(formula, 512).is_finite() else formula
-
-
-def limit_at(formula: Node, name: str, point: Node) -> Node | None:
-    """Of a formula without switches, at an end of an interval on which it is analytic. None if it is unknown."""
-    with suppress(NoProofError):
-        if all(sign(replaced(guard.formula, {name: point}, settled)) or guard.is_mild for guard in guards(formula)):
-            return None if (limit := replaced(formula, {name: point}, settled)) is UNDEFINED else limit
-    return None
 
 
 def shortened(formula: Node) -> Node:

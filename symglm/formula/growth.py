@@ -12,18 +12,31 @@ from flint import acb, arb
 
 from symglm.errors import NoProofError
 from symglm.formula.boxes import BOXES
-from symglm.formula.calculus import degree, derivative, guards, has_switch
+from symglm.formula.calculus import HIGHEST_ZERO, degree, derivative, guards, has_switch
 from symglm.formula.exact import expanded, is_zero
 from symglm.formula.intervals import INFINITY, INTERVALS, NON_NEGATIVE, REALS, UNIT, Interval, values_on
 from symglm.formula.points import compiled, constant
-from symglm.formula.polynomials import factored
+from symglm.formula.polynomials import factored, reduced
 from symglm.formula.precision import from_fraction, to_fraction
-from symglm.formula.tape import HALF, PI, SWITCHES, ZERO, Node, absolute, add, apply, factors, node, replaced, terms
+from symglm.formula.tape import (
+    HALF,
+    PI,
+    SWITCHES,
+    ZERO,
+    Node,
+    absolute,
+    add,
+    apply,
+    factors,
+    node,
+    product,
+    replaced,
+    terms,
+)
 
 _ONE = Interval(arb(1), arb(1))
 _ZERO = Interval(arb(0), arb(0))
 _LOG_POWER = Fraction(1, 16)
-_HIGHEST_ZERO = 6
 
 
 def _exact(number: Fraction) -> Interval:
@@ -114,13 +127,16 @@ def _sum(parts: list[Growth]) -> Growth:
     return _combine(parts, lambda *terms: reduce(Interval.__add__, terms))
 
 
-def _over_one_denominator(formula: Node) -> Node | None:
+def _is_rational(formula: Node) -> bool:
+    return all(part.op in ("sum", "product", "name") or not part.free_symbols for part in formula.parts())
+
+
+def _over_one_denominator(formula: Node) -> Node:
     """A sum of rational functions, such as 1 − z²/(1 + z²), as a product in which nothing cancels."""
-    is_rational = all(part.op in ("sum", "product", "name") or not part.free_symbols for part in formula.parts())
     with suppress(NoProofError):
-        if is_rational and any(guard.formula.op == "sum" for guard in guards(formula)):
-            return product if len(terms(product := factored(formula))) < 2 else None
-    return None
+        if _is_rational(formula) and any(guard.formula.op == "sum" for guard in guards(formula)):
+            return fraction if len(terms(fraction := factored(formula))) < 2 else formula
+    return formula
 
 
 class _Ray:
@@ -148,10 +164,9 @@ class _Ray:
             return reduce(Growth.__mul__, (self._power(base, node(count)) for base, count in factors(formula)))
         if formula.op == "sum":
             total = _sum([self.growth(coefficient * part) for coefficient, part in terms(formula)])
-            if not total.factor.sign and (complemented := self._complemented(formula)) is not formula:
-                return self.growth(complemented)
-            if not total.factor.sign and (fraction := _over_one_denominator(formula)) is not None:
-                return self.growth(fraction)
+            for rewritten in (self._complemented, _over_one_denominator, self._rationalised):
+                if not total.factor.sign and (same := rewritten(formula)) is not formula:
+                    return self.growth(same)
             return self._sharpened(formula, total)
         if formula.op == "power":
             return self._power(*formula.args)
@@ -170,16 +185,31 @@ class _Ray:
         return _combine(parts, INTERVALS.functions[formula.op])
 
     def _complemented(self, formula: Node) -> Node:
-        """Each Φ(u) in a sum as 1 − Φ(−u) where u is positive, so that the constants cancel exactly."""
+        """Each Φ(u) or atan(u) in a sum as its limit and a small rest, so that the constants cancel exactly."""
         parts = []
         for coefficient, part in terms(formula):
-            is_near_one = part.op in ("Phi", "sigmoid") and self.growth(part.args[0]).values().sign > 0
-            parts += (
-                [node(coefficient), -coefficient * apply(part.op, -part.args[0])]
-                if is_near_one
-                else [coefficient * part]
-            )
+            (function, count), *others = sorted(factors(part), key=lambda pair: not pair[0].free_symbols)
+            is_plain = count == 1 and not product(others).free_symbols and function.op in ("Phi", "sigmoid", "atan")
+            inner = self.growth(function.args[0]) if is_plain else self._bounded_by(REALS)
+            if function.op == "atan" and inner.factor.sign and inner.trend > 0:
+                limit, rest = inner.factor.sign * PI / 2, apply("atan", 1 / function.args[0])
+            elif function.op != "atan" and inner.values().sign > 0:
+                limit, rest = node(1), apply(function.op, -function.args[0])
+            else:
+                parts.append(coefficient * part)
+                continue
+            parts += [coefficient * product(others) * limit, -coefficient * product(others) * rest]
         return add(parts)
+
+    def _rationalised(self, formula: Node) -> Node:
+        """S + R as (S² − R²)/(S − R), if that leaves a rational numerator, as for sqrt(1 + x²) − x."""
+        rooted = [coefficient * part for coefficient, part in terms(formula) if not _is_rational(part)]
+        if len(rooted) == 1 and _is_rational(square := reduced(rooted[0] ** 2)):
+            rest = formula - rooted[0]
+            if _sum([self.growth(rest), self.growth(-rooted[0])]).factor.sign:
+                with suppress(NoProofError):
+                    return factored(rest**2 - square) / (rest - rooted[0])
+        return formula
 
     def _sharpened(self, formula: Node, found: Growth) -> Growth:
         """Where terms cancel: an analytic function of t = 1/x with a zero of order k at 0 is t^k·f⁽ᵏ⁾(ξ)/k!."""
@@ -189,7 +219,7 @@ class _Ray:
         if not compiled(function, (self.name,), BOXES)(acb(reach.ball())).is_finite():
             return found
         order = 0
-        while order < _HIGHEST_ZERO and is_zero(replaced(function, {self.name: ZERO})):
+        while order < HIGHEST_ZERO and is_zero(replaced(function, {self.name: ZERO})):
             order += 1
             function = derivative(function, self.name) / order
         return Growth(self.start, values_on(function, **{self.name: reach}), Fraction(-order)) if order else found

@@ -164,11 +164,11 @@ def span(low: Node, high: Node) -> Interval:
     return Interval.between(constant(low), constant(high))
 
 
-def values_on(formula: Node, **sides: Interval) -> Interval:
+def values_on(formula: Node, /, **sides: Interval) -> Interval:
     return compiled(formula, tuple(sides), INTERVALS)(*sides.values())
 
 
-def is_analytic_on(formula: Node, **sides: Interval) -> bool:
+def is_analytic_on(formula: Node, /, **sides: Interval) -> bool:
     """True only if it is, on the closed box and around it."""
     signs = ((values_on(guard.formula, **sides).sign, guard.is_radicand) for guard in guards(formula))
     return not has_switch(formula) and all(side > 0 or (side < 0 and not is_radicand) for side, is_radicand in signs)

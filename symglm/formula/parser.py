@@ -26,11 +26,12 @@ _RESPELLINGS = {
     "–": "-",
     "×": "*",
     "·": "*",
-    "²": "**2",
-    "³": "**3",
+    "²": "**(2)",
+    "³": "**(3)",
 }
 _RESPELLINGS |= {"π": "pi", "Φ": "Phi", "≤": "<=", "≥": ">="}
 _TOKEN = re.compile(r"\blambda\b|.", re.DOTALL)
+_STACKED_POWERS = re.compile(r"[²³]\s*([²³^]|\*\*)")
 _COMPARISONS = {ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne"}
 _ARITHMETIC: dict[type, Callable[[Term, Term], Term]] = {
     ast.Add: operator.add,
@@ -58,6 +59,8 @@ class Source:
     def __init__(self, text: str) -> None:
         if len(text) > limits.FORMULA_CHARACTERS:
             raise InputError(f"A formula is limited to {limits.FORMULA_CHARACTERS} characters.")
+        if stacked := _STACKED_POWERS.search(text):
+            raise InputError(f"'{stacked[0]}' can be read in two ways. Write such powers with ^ and parentheses.")
         self.text = " ".join(text.split())
         self.python = "".join(spelling for _, spelling in respelled(self.text))
         try:

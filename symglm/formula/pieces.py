@@ -35,7 +35,7 @@ def next_switch(formula: Node) -> Node | None:
     return next(filter(None, map(next_switch, inner)), formula)
 
 
-def unrolled(switch: Node, **sides: Interval) -> Node:
+def unrolled(switch: Node, /, **sides: Interval) -> Node:
     """A floor as a tree of comparisons with the whole numbers that its argument can reach on the box."""
     (argument,) = switch.args
     if not argument.free_symbols:

@@ -1,6 +1,7 @@
 """A formula as a quotient of polynomials in its atoms: the algebra behind the exact rules."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from functools import lru_cache, reduce
 
@@ -81,7 +82,7 @@ def _in_lowest_terms(formula: Node) -> Node:
     return as_node(top) / as_node(bottom)
 
 
-def _reduced(monomial: Node) -> Node:
+def reduced(monomial: Node) -> Node:
     """With cos² as 1 − sin², and with whole powers of roots multiplied out."""
     found = []
     for base, count in factors(monomial):
@@ -98,8 +99,8 @@ def _reduced(monomial: Node) -> Node:
 def numerator(formula: Node) -> Polynomial:
     """It is zero exactly where the formula is."""
     top = quotient(formula)[0]
-    reduced = {_reduced(part): coefficient for part, coefficient in top.items()}
-    return top if reduced == top else quotient(combination((top[part], _reduced(part)) for part in top))[0]
+    same = [reduced(part) for part in top]
+    return top if same == list(top) else quotient(combination(zip(top.values(), same, strict=True)))[0]
 
 
 def irreducible_factors(polynomial: Polynomial) -> list[tuple[Node, int]]:
@@ -109,13 +110,11 @@ def irreducible_factors(polynomial: Polynomial) -> list[tuple[Node, int]]:
     if len(polynomial) < 2:
         return factors(as_node(polynomial))
     lowest = [min(row.get(atom, 0) for row in rows.values()) for atom in atoms]
-    exponents = {
-        tuple(row.get(atom, 0) - least for atom, least in zip(atoms, lowest, strict=True)): fmpq(
-            *polynomial[part].as_integer_ratio()
-        )
-        for part, row in rows.items()
-    }
-    scale, found = fmpq_mpoly_ctx.get(("t", len(atoms))).from_dict(exponents).factor()
+    coefficients: dict[tuple[int, ...], fmpq] = defaultdict(fmpq)
+    for part, row in rows.items():
+        powers = tuple(row.get(atom, 0) - least for atom, least in zip(atoms, lowest, strict=True))
+        coefficients[powers] += fmpq(*polynomial[part].as_integer_ratio())
+    scale, found = fmpq_mpoly_ctx.get(("t", len(atoms))).from_dict(dict(coefficients)).factor()
 
     def as_formula(factor: dict[tuple[int, ...], fmpq]) -> Node:
         monomials = ((c, product(zip(atoms, map(int, powers), strict=True))) for powers, c in factor.items())
@@ -123,6 +122,17 @@ def irreducible_factors(polynomial: Polynomial) -> list[tuple[Node, int]]:
 
     common = [(node(Fraction(int(scale.p), int(scale.q))), 1), *zip(atoms, lowest, strict=True)]
     return [pair for pair in common if pair[1]] + [(as_formula(factor.to_dict()), count) for factor, count in found]
+
+
+def eliminations(polynomial: Polynomial, zero: Polynomial) -> Iterator[tuple[Node, Node]]:
+    """For each atom in which `zero` is affine: its slope, and the polynomial with `zero` solved for that atom."""
+    rows = {part: dict(factors(part)) for part in zero}
+    for atom in dict.fromkeys(base for row in rows.values() for base in row if base is not ONE):
+        if all(row.get(atom, 0) in (0, 1) for row in rows.values()):
+            slope = combination((zero[part], part / atom) for part in zero if atom in rows[part])
+            solved = {atom: -combination((zero[part], part) for part in zero if atom not in rows[part]) / slope}
+            monomials = (product((solved.get(base, base), n) for base, n in factors(part)) for part in polynomial)
+            yield slope, combination(zip(polynomial.values(), monomials, strict=True))
 
 
 def factored(formula: Node) -> Node:

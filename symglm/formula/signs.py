@@ -9,7 +9,7 @@ from flint import arb
 
 from symglm.errors import NoProofError
 from symglm.formula.advice import Advice
-from symglm.formula.calculus import derivative, guards
+from symglm.formula.calculus import HIGHEST_ZERO, derivative, guards
 from symglm.formula.exact import compare, increasing, is_endless, is_zero, rational_between, shortened, sign
 from symglm.formula.growth import growth, growth_beside
 from symglm.formula.intervals import Interval, is_analytic_on, span, tight_values, values_on
@@ -23,7 +23,6 @@ ZEROS: Advice[Callable[[Node, str, Node, Node], Sequence[Node]]] = Advice("zeros
 """Proposes the zeros of a formula in one variable, on an open interval on which it is analytic."""
 
 MOST_BOXES = 6_000
-_HIGHEST_ZERO = 8
 _BITS = 256
 
 
@@ -31,7 +30,7 @@ class EndlessError(NoProofError):
     """The breakpoints go on towards infinity, or may: split the formula on a bounded window instead."""
 
 
-def plain_sign(formula: Node, **sides: Interval) -> int:
+def plain_sign(formula: Node, /, **sides: Interval) -> int:
     """+1 or −1 if the formula has that sign wherever it has a value on the box; 0 if that is not plain."""
     if formula.op in POSITIVE:
         return 1
@@ -49,7 +48,7 @@ def _sign_next_to(formula: Node, name: str, end: Node, cut: Node, side: int) -> 
     near = span(*(end, cut)[::side])
     if is_analytic_on(formula, **{name: near}):
         # Taylor's theorem: the derivatives vanish at the end, up to one that vanishes nowhere near.
-        for order in range(_HIGHEST_ZERO + 1):
+        for order in range(HIGHEST_ZERO + 1):
             if found := tight_values(formula, name, near).sign:
                 return found * side**order
             if not is_zero(replaced(formula, {name: end})):

@@ -1,9 +1,9 @@
 """A formula as it was typed: a tree of operations on which no algebra has been done."""
 
 import threading
-import zlib
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
+from hashlib import blake2b
 from typing import Any, Self
 from weakref import WeakValueDictionary
 
@@ -11,10 +11,17 @@ _KNOWN: WeakValueDictionary[tuple[Any, ...], Any] = WeakValueDictionary()
 _LOCK = threading.RLock()
 
 
+def _label(data: Any) -> str:
+    if isinstance(data, tuple):
+        return ",".join(map(_label, data))
+    return f"{data.numerator:x}/{data.denominator:x}" if isinstance(data, Fraction | int) else str(data)
+
+
 class Tree:
     """An operation on `args`, with `data` that is no formula. Equal trees are one object.
 
-    `key` orders trees in the same way in every process, so that results do not vary in their last bits.
+    `key` orders trees in the same way in every process, so that results do not vary in their last bits. Python's
+    `hash` would not do: it is the same for −1 and −2.
     """
 
     __slots__ = ("__weakref__", "args", "data", "free_symbols", "key", "op")
@@ -22,7 +29,7 @@ class Tree:
     args: tuple[Any, ...]
     data: Any
     free_symbols: frozenset[str]
-    key: int
+    key: bytes
 
     def __new__(cls, op: str, args: tuple[Any, ...] = (), data: Any = ()) -> Self:
         is_plain = isinstance(data, tuple | Fraction | str)
@@ -34,8 +41,8 @@ class Tree:
                 # The variable of a root is its own.
                 inner = [] if op == "root" else [argument.free_symbols for argument in args]
                 tree.free_symbols = frozenset([data] if op == "name" else []).union(*inner)
-                label = data if isinstance(data, tuple | Fraction) else zlib.crc32(str(data).encode())
-                tree.key = hash((zlib.crc32(op.encode()), label, *(argument.key for argument in args)))
+                keys = (argument.key for argument in args)
+                tree.key = blake2b(b"".join([f"{op} {_label(data)} ".encode(), *keys]), digest_size=16).digest()
                 _KNOWN[identity] = tree
         return tree
 

@@ -52,6 +52,9 @@ class Channel:
             formula, laws = term(LABEL.name), {LABEL: Distribution(formula)} | laws
         elif isinstance(formula, sp.Expr):
             drawn = {node for node in formula.free_symbols if hasattr(node, "pspace")}
+            names = [*map(str, formula.free_symbols), *(name.name for name in laws)]
+            for name in (name for name in sorted(map(str, drawn)) if names.count(name) > 1):
+                raise InputError(f"'{name}' is the name of a sympy.stats variable and of something else. Rename one.")
             laws |= {as_name(node.symbol, "random variable"): Distribution(node) for node in drawn}
             formula = as_term(formula.xreplace({node: node.symbol for node in drawn}))
         else:

@@ -33,7 +33,8 @@ def components_of(variable: sp.Expr) -> Components:
     if not isinstance(variable, RandomSymbol):
         raise InputError(f"Expected one sympy.stats random variable, not the expression {variable}.")
     space = variable.pspace
-    law = space.distribution
+    if (law := getattr(space, "distribution", None)) is None:
+        raise InputError(f"The law of {variable} is conditioned or joint. Give its density instead.")
     if family := _FAMILY_OF.get(type(law).__name__):
         return family(*map(as_term, law.args))
     if isinstance(space, SingleFinitePSpace):
@@ -43,5 +44,7 @@ def components_of(variable: sp.Expr) -> Components:
         low, high = (term_of(end) if end.is_infinite else as_term(end) for end in support)
         # The constant factor often holds special functions, and normalising makes it unnecessary.
         density = as_term(law.pdf(x).as_independent(x, as_Add=False)[1])
+        if any(part.has("z") for part in (density, low, high)):
+            raise InputError(f"The density of {variable} cannot depend on z.")
         return (Density(term(1), Shape(density, low, high)),)
     raise InputError(f"The law of {variable} is neither finite nor given by a density on an interval.")

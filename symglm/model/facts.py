@@ -12,8 +12,9 @@ from flint import arb
 
 from symglm.errors import NoProofError
 from symglm.formula.calculus import derivative, guards, has_switch
-from symglm.formula.exact import affine_form, compare, increasing, is_zero, limit_at, rational_between, sign
+from symglm.formula.exact import affine_form, compare, increasing, is_zero, rational_between, sign
 from symglm.formula.intervals import REALS, span, values_on
+from symglm.formula.limits import limit
 from symglm.formula.pieces import analytic_pieces, pieces
 from symglm.formula.points import POINTS, compiled, constant
 from symglm.formula.precision import working_precision
@@ -111,17 +112,18 @@ def jumps(branches: tuple[Branch, ...]) -> bool | None:
     """Whether the law of the output jumps at some z."""
     law = bundle(*(part for branch in branches for part in (branch.formula, branch.weight)))
     with suppress(NoProofError):
-        if _is_plainly_continuous(law) or law.free_symbols != {"z"}:
-            return False if _is_plainly_continuous(law) else None
+        if (is_plain := _is_plainly_continuous(law)) or law.free_symbols != {"z"}:
+            return False if is_plain else None
         try:
             parts, is_known = analytic_pieces(law), True
         except EndlessError:
             parts, is_known = analytic_pieces(law, "z", -_WINDOW, _WINDOW), False
         for before, after in pairwise(parts):
-            left, right = (limit_at(part.formula, "z", before.high) for part in (before, after))
-            if left is not None and right is not None and _differ(left, right):
+            left = bundle(*(limit(part, "z", before.high, -1) for part in before.formula.args))
+            right = bundle(*(limit(part, "z", after.low, 1) for part in after.formula.args))
+            if UNDEFINED not in (left, right) and _differ(left, right):
                 return True
-            is_known &= left is not None and right is not None
+            is_known &= UNDEFINED not in (left, right)
         return False if is_known else None
     return None
 

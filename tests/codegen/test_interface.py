@@ -80,3 +80,8 @@ def test_refusals(arguments, message, run, monkeypatch, request):
 def test_an_unknown_language():
     with pytest.raises(sg.InputError, match="Did you mean 'julia'"):
         sg.derive("z").code("julai")
+
+
+def test_a_removable_singularity_is_no_jump():
+    program = in_python(sg.derive("sin(z)/z"))
+    assert program.psi(1, 1, 1).dpsi_dq == pytest.approx(program.psi(1 - 1e-6, 1, 1).dpsi_dq, rel=1e-4)

@@ -100,6 +100,9 @@ def test_reads(text, expected):
     ("text", "cause"),
     [
         ("", "empty"),
+        ("z²³", "two ways"),
+        ("z²^3", "two ways"),
+        ("z²3", "Syntax error"),
         ("2z", "needs its *"),
         ("a(z + 1)", "needs its *"),
         ("tanh z", "needs brackets"),
@@ -171,10 +174,16 @@ def test_a_formula_that_keeps_sympy_busy_is_refused(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "tenth", [0.1, "1/10", np.float32(0.1), np.array(0.1), Fraction(1, 10), Decimal("0.1"), sp.Float(0.1)]
+    "tenth",
+    [sp.Float("0.1", 5), 0.1, "1/10", np.float32(0.1), np.array(0.1), Fraction(1, 10), Decimal("0.1"), sp.Float(0.1)],
 )
 def test_numbers_are_exact(tenth):
     assert as_number(tenth, "q") == sp.Rational(1, 10)
+
+
+def test_a_sympy_float_does_not_underflow():
+    assert as_number(sp.Float("1e-400", 15), "q") == sp.Rational(1, 10**400)
+    assert as_number(sp.Float(0.1 + 0.2), "q") == sp.Rational("0.30000000000000004")
 
 
 def test_an_mpmath_number_keeps_its_binary_value():
@@ -191,6 +200,7 @@ def test_sympy_expressions_are_adopted():
     plain = sp.Symbol("z")
     assert as_formula(sp.Max(plain, 0.1)) == sp.Max(z, sp.Rational(1, 10))
     assert as_formula(sp.Lambda(sp.Symbol("t"), sp.Symbol("t") ** 2)) == z**2
+    assert as_formula(sp.log(1 + plain**2, 2, evaluate=False)) == sp.log(1 + z**2) / sp.log(2)
     assert as_formula(sp.Mod(plain, 2)) == z - 2 * sp.floor(z / 2)
 
 
@@ -202,6 +212,7 @@ def test_sympy_expressions_are_adopted():
         sp.Integral(z, z),
         sp.Function("f")(z),
         sp.DiracDelta(z),
+        sp.Piecewise((1, sp.Symbol("a")), (z, True)),
         sp.Pow(9, 9**9, evaluate=False),
         z * sp.Symbol("a}"),
         np.tanh,

@@ -1,6 +1,7 @@
 """The identities of the tape and the exact rules, against mpmath on the typed text."""
 
 import pickle
+import random
 from fractions import Fraction
 
 import mpmath
@@ -11,12 +12,13 @@ from hypothesis import strategies as st
 
 from symglm.errors import NoProofError
 from symglm.formula.calculus import derivative
-from symglm.formula.exact import affine_form, is_zero, limit_at, sign
+from symglm.formula.exact import affine_form, is_zero, sign
 from symglm.formula.intervals import Interval, is_analytic_on, tight_values, values_on
+from symglm.formula.limits import limit
 from symglm.formula.points import POINTS, compiled, constant
-from symglm.formula.polynomials import factored
+from symglm.formula.polynomials import factored, irreducible_factors
 from symglm.formula.precision import working_precision
-from symglm.formula.tape import ZERO, Node, Z, apply, node
+from symglm.formula.tape import UNDEFINED, ZERO, Node, Z, apply, node, product, replaced
 from tests.formula.taping import tape
 
 SMOOTH = ["exp", "sin", "cos", "tan", "atan", "asinh", "tanh", "sinh", "cosh", "erf", "erfc", "sqrt", "log", "asin"]
@@ -150,10 +152,47 @@ def test_a_bounded_derivative_is_not_taken_for_smoothness():
     assert tight_values(tape("z - 3*sign(z)"), "z", Interval(arb(-1), arb(2))).low <= -3
 
 
-def test_a_limit_is_unknown_where_a_denominator_vanishes():
-    assert limit_at(tape("sqrt(z)*cos(z)"), "z", ZERO) is ZERO
-    hidden = tape("(z - 1)/(atan(z/2) + atan(z/3) - pi/4)")
-    assert limit_at(hidden, "z", node(1)) is None and limit_at(tape("z*log(z)"), "z", ZERO) is None
+@pytest.mark.parametrize(
+    ("text", "side", "expected"),
+    [
+        ("sqrt(z)*cos(z)", 1, "0"),
+        ("z*log(z)", 1, "0"),
+        ("z*sin(1/z)", -1, "0"),
+        ("exp(-1/z)", 1, "0"),
+        ("tanh(sin(z)/z)", -1, "tanh(1)"),
+        ("(1 - cos(z))/z^2", 1, "1/2"),
+        ("atan(1/z)", -1, "-pi/2"),
+        ("sigmoid(1/z)", 1, "1"),
+        ("exp(-1/z)", -1, None),
+        ("sin(1/z)", 1, None),
+        ("sigmoid(sin(1/z)/z)", 1, None),
+        ("sin(z)/z^2", 1, None),
+        ("log(z)*sin(1/z)", 1, None),
+        # Their limits are −1/6 and e, which the limits of the parts do not tell.
+        ("(sin(z)/z - 1)/z^2", 1, None),
+        ("(1 + z)^(1/z)", 1, None),
+        ("sqrt(z)/sin(sqrt(z))", 1, None),
+    ],
+)
+def test_a_limit_at_zero_is_right_or_unknown(text, side, expected):
+    found = limit(tape(text), "z", ZERO, side)
+    assert found is UNDEFINED if expected is None else sign(found - tape(expected)) == 0
+
+
+def test_there_is_no_limit_over_a_hidden_zero():
+    with pytest.raises(NoProofError):
+        limit(tape("(z - 1)/(atan(z/2) + atan(z/3) - pi/4)"), "z", node(1), 1)
+
+
+def test_the_order_of_factors_does_not_depend_on_how_they_were_typed():
+    for a, b in [("z - 1", "z - 2"), ("-z", "-2*z"), ("z/2", "2^60*z")]:
+        assert tape(f"Phi({a})*Phi({b})") is tape(f"Phi({b})*Phi({a})")
+
+
+def test_factoring_keeps_a_product_that_stands_in_two_orders():
+    a, b = tape("sin(z)"), tape("Phi(z)")
+    twice = {Node("product", (a, b), (1, 1)): Fraction(1), Node("product", (b, a), (1, 1)): Fraction(1)}
+    assert product(irreducible_factors(twice | {node(1): Fraction(-1)})) is 2 * a * b - 1
 
 
 @pytest.mark.parametrize(
@@ -167,3 +206,25 @@ def test_affine_forms(text, slope):
 def test_a_node_survives_pickling_as_the_same_object():
     formula = tape("relu(z) + tanh(a*z)") + root("z^2 - 2", "1.41", "1.42") * Z
     assert pickle.loads(pickle.dumps(formula)) is formula
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_factoring_keeps_the_value(seed):
+    draw = random.Random(seed)
+
+    def atom():
+        function = draw.choice(["sin", "cos", "exp", "Phi", "sigmoid", "softplus"])
+        return f"{function}({draw.choice([-2, -1, 1, 2])}*z + {draw.choice([-2, -1, 0])})"
+
+    atoms = [atom(), atom(), atom(), "z", "sqrt(2 + z)", "2", "-1"]
+    formula = tape(" + ".join("*".join(draw.choices(atoms, k=draw.randint(1, 3))) for _ in range(4)))
+    difference = compiled(factored(formula), ("z",), POINTS)(arb(0.375)) - compiled(formula, ("z",), POINTS)(arb(0.375))
+    assert abs(difference) < 1e-8
+
+
+def test_a_root_gives_a_zero_only_where_its_formula_can_be_solved():
+    root = Node("root", (tape("sigmoid(z) + z*sigmoid(z)*sigmoid(-z)"),), (Fraction("-1.279"), Fraction("-1.278")))
+    assert is_zero(replaced(tape("1 + z*sigmoid(-z)"), {"z": root}))
+    # The first factor vanishes, so that the equation says nothing of Phi(z).
+    root = Node("root", (tape("(z - cos(z))*(Phi(z) + 1)"),), (Fraction("0.739"), Fraction("0.74")))
+    assert constant(root).is_finite() and not is_zero(replaced(tape("(Phi(z) + 1)*(1e-40 + z - cos(z))"), {"z": root}))

@@ -23,6 +23,10 @@ from symglm.inputs.validity import check_channel
         ("z + log(A)", {"A": "normal()"}, "log(A) has no real value"),
         ("z*exp(A)", {"A": "laplace()"}, "no second moment"),
         ("A*z", {"A": "poisson(rate=2)"}, "only be an output"),
+        (stats.Normal("A", 0, 1) * z + stats.Uniform("A", 0, 1), {}, "Rename one"),
+        (stats.Normal("A", 0, 1) * z + sp.Symbol("A"), {}, "Rename one"),
+        (stats.Normal("A", 0, 1) * z, {"A": "uniform()"}, "Rename one"),
+        (stats.given(stats.Normal("A", 0, 1), stats.Normal("A", 0, 1) > 0) * z, {}, "conditioned"),
         ("normal(mean=1/z)", {}, "no second moment"),
     ],
 )

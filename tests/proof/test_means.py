@@ -107,3 +107,16 @@ def test_the_counts_left_out_of_an_entropy_are_in_its_radius(rate):
     )
     ball = _mean_log_factorial(arb(rate), arb(0.01))
     assert ball.overlaps(arb(true, 1e-9)) and ball.rad() < 0.03
+
+
+@pytest.mark.parametrize("name", ["formula", "switch", "name", "self"])
+def test_a_random_variable_may_have_any_name(name):
+    assert sg.expect(sg.Channel(f"floor(2*{name})*z^2", {name: "uniform()"}), digits=6).contains("1/2")
+
+
+@pytest.mark.parametrize(
+    "channel", ["silu", "gelu", "bernoulli(p=1/2 + atan(z)/pi)", "bernoulli(p=(1 + z/sqrt(1 + z^2))/2)"]
+)
+def test_outputs_that_need_the_exact_rules(channel):
+    proved, rough = (sg.psi_output(channel, q="1/2", rho=1, digits=3, method=m).psi for m in ("certified", "float"))
+    assert proved.grade == "certified" and abs(proved.mid - rough.mid) <= proved.radius + rough.radius

@@ -5,6 +5,7 @@ import math
 import subprocess
 import sys
 from collections import Counter
+from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
 
@@ -37,6 +38,32 @@ def test_a_known_trap_is_right_or_refused(run, row):
         value = json.loads(finished.out)[name] if name else json.loads(finished.out)
         # The expected figures have 16 digits.
         assert abs(Decimal(value["value"]) - Decimal(expected)) <= Decimal(value["radius"]) + Decimal("1e-13")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "sin(z - 1)*sin(z - 2) + sin(z - 2)*sin(z - 1) > 1/2",
+        "(sin(z - 1) + sin(z - 2))^2 - sin(z - 1)^2 - sin(z - 2)^2 > 1/2",
+        "Phi(z - 1)*Phi(z - 2) > 1/10",
+        "relu(softplus(z - 1)*softplus(z - 2) - 1)",
+        "sign(atan(z - 1)*atan(z - 2) - 1)",
+        "abs(pi^z - 2)",
+        "sqrt(1/2 + atan(z)/pi)",
+        "log(z + sqrt(z^2 + 4))",
+    ],
+)
+def test_a_certified_mean_agrees_with_the_judge(text):
+    assert verdict(asked(text), sg.expect(text, digits=6))[0] == "right"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [("sign((-1)^(sign(z)*(sin(z)^2 + cos(z)^2)))", -1), ("sign((atan(1/2) + atan(1/3) - pi/4)^(1 + z^2))", 0)],
+)
+def test_a_power_of_a_constant_need_not_be_positive(text, expected):
+    with suppress(sg.AccuracyError):
+        assert abs(float(sg.expect(text, digits=6)) - expected) < 1e-6
 
 
 @each_row

@@ -47,8 +47,10 @@ def observe(source: Channel | Distribution, point: Point, tolerances: Tolerances
 def _moment(source: Channel | Distribution, rho: sp.Expr | arb, power: int) -> arb:
     rules = _rules()
     (coarse, _), (fine, size) = (kernel(source).moment_by(rule, _float(rho), power) for rule in rules)
+    if not math.isfinite(fine):
+        return arb.nan()
     rounding = (_LEAST_ERROR + 10 * rules[1].unresolved) * (abs(size) - abs(fine))
-    return _ball(coarse, fine, abs(rounding), rules[1]) if math.isfinite(fine) else arb.nan()
+    return _ball(coarse, fine, abs(rounding), rules[1])
 
 
 def second_moment(source: Channel | Distribution, rho: sp.Expr | arb, tolerance: arb) -> arb:

@@ -12,7 +12,7 @@ from scipy.optimize import brentq
 
 from symglm import limits
 from symglm.algebra.functions import z
-from symglm.analysis.pieces import Piece, pieces
+from symglm.analysis.pieces import SymbolicPiece, pieces
 from symglm.errors import AccuracyError
 from symglm.formula.signs import EndlessError
 from symglm.methods.floats.forms import SPREAD, BranchForm
@@ -132,7 +132,10 @@ def _zeros(formula: FloatFormula, low: float, high: float) -> list[float]:
     (touches,) = np.nonzero((signs[1:-1] == 0) & (signs[:-2] != 0) & (signs[2:] != 0))
     if len(changes) > limits.PIECES // 10:
         raise AccuracyError(f"{formula.expression} changes sign too often for the float method.")
-    roots = [brentq(formula.sign, t[i], t[i + 1], xtol=1e-300, rtol=1e-15, maxiter=400) for i in changes]
+    try:
+        roots = [brentq(formula.sign, t[i], t[i + 1], xtol=1e-300, rtol=1e-15, maxiter=400) for i in changes]
+    except ValueError:
+        raise AccuracyError(f"The float method cannot evaluate {formula.expression} next to a zero.") from None
     return sorted([*roots, *t[touches + 1]])
 
 
@@ -142,7 +145,7 @@ def _monotone(run: FloatRun) -> Iterator[FloatRun]:
     return (replace(run, low=low, high=high) for low, high in pairwise([run.low, *cuts, run.high]))
 
 
-def _pieces(formula: sp.Expr, window: float) -> tuple[Piece, ...]:
+def _pieces(formula: sp.Expr, window: float) -> tuple[SymbolicPiece, ...]:
     return pieces(formula, z, -sp.Rational(window), sp.Rational(window)) if is_endless(formula) else pieces(formula)
 
 

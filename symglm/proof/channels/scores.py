@@ -9,7 +9,7 @@ from symglm.errors import NoProofError
 from symglm.formula.calculus import derivative
 from symglm.formula.exact import is_endless
 from symglm.formula.pieces import analytic_pieces, pieces
-from symglm.formula.tape import ZERO, Node, apply
+from symglm.formula.tape import UNDEFINED, ZERO, Node, apply
 from symglm.model import facts
 from symglm.model.lowering import Branch
 from symglm.proof.integrals.means import CentredNormal, integral, mean, norm
@@ -83,7 +83,9 @@ def fourth_moment_of_score(branches: Sequence[Branch], normal: CentredNormal, pr
     """Bounds the fourth moment of the derivative in z of the log-likelihood of the branch and the output."""
     total = arb(0)
     for branch in branches:
-        total += 3 * precision**2 * norm(derivative(branch.formula, "z"), 4, normal, ()) ** 4
+        if (slope := derivative(branch.formula, "z")) is UNDEFINED:
+            raise NoProofError(f"The slope of {branch.formula} is not known.")
+        total += 3 * precision**2 * norm(slope, 4, normal, ()) ** 4
         if branch.weight.has("z"):
             total += where_positive(partial(score_term, power=4), branch.weight, normal, arb(1)).abs_upper()
     return 8 * total

@@ -13,7 +13,7 @@ from flint import arb
 
 from symglm.errors import NoProofError
 from symglm.formula.advice import Advice
-from symglm.formula.calculus import derivative
+from symglm.formula.calculus import HIGHEST_ZERO, derivative
 from symglm.formula.exact import compare, is_endless
 from symglm.formula.growth import Growth, growth, growth_beside
 from symglm.formula.intervals import Interval, is_analytic_on, span, values_on
@@ -21,8 +21,6 @@ from symglm.formula.pieces import Piece, pieces
 from symglm.formula.points import constant
 from symglm.formula.signs import EndlessError, analytic_parts
 from symglm.formula.tape import ONE, Node, factors, product, terms
-
-_HIGHEST_ZERO = 6
 
 
 class CutAdviser(Protocol):
@@ -80,7 +78,7 @@ def sliver_bound(size: Node, name: str, end: Node, cut: Node) -> arb:
             return bound
     if size.op == "log" and largest(slope := size.args[0]).is_bounded:
         # A function whose k-th derivative is at least m is small on a short set only.
-        for order in range(1, _HIGHEST_ZERO + 1):
+        for order in range(1, HIGHEST_ZERO + 1):
             if (least := largest(slope := derivative(slope, name)).low) > 0:
                 logs = abs(least.log()) + order * (abs((2 * order / length).log()) + 1)
                 return length * (logs + largest(size.args[0]).high)
