@@ -49,7 +49,7 @@ def test_the_second_moment_depends_on_rho():
 
 def test_an_endless_analysis_is_refused(monkeypatch):
     channel = Channel("sqrt(" + "abs(" * 17 + "z" + "".join(f" - 1/{n})" for n in range(1, 18)) + " - 1e-9)")
-    monkeypatch.setattr(limits, "ANALYSIS_SECONDS", 0.2)
+    monkeypatch.setattr(limits, "ANALYSIS_SECONDS", 1e-6)
     with pytest.raises(InputError, match="too intricate"):
         check_channel(channel)
 

@@ -50,14 +50,14 @@ def test_a_zero_in_disguise_gives_no_infinity(formula):
     assert result.psi.contains(0) and result.dpsi_dq.contains(0)
 
 
-@pytest.mark.parametrize(
-    ("formula", "noise"),
-    [
-        ("tanh(1/(z^2 - 2*z - 1)) + abs(z^2 - 2*z - 1)", 1),
-        ("atan(1/abs(z^2 - 2*z - 1))", 1),
-        ("mixture((cos(z)^2 + sin(z)^2 - 1, z), (2 - cos(z)^2 - sin(z)^2, 0))", 0),
-    ],
-)
-def test_a_hidden_jump_or_zero_is_not_certified_away(formula, noise):
+def test_a_pole_at_an_irrational_point_is_a_jump_only_if_the_limits_differ():
+    jumping = sg.psi_output("tanh(1/(z^2 - 2*z - 1)) + abs(z^2 - 2*z - 1)", q=1, rho=1, noise=1, digits=2)
+    assert jumping.dpsi_dq.contains(float("inf"))
+    # The reference is mpmath's integral of half the squared slope.
+    continuous = sg.psi_output("atan(1/abs(z^2 - 2*z - 1))", q=1, rho=1, noise=1, digits=4)
+    assert continuous.dpsi_dq.mid == pytest.approx(0.803284469511119, abs=1e-4)
+
+
+def test_a_hidden_zero_is_not_certified_away():
     with pytest.raises(sg.NoProofError):
-        sg.psi_output(formula, q=1, rho=1, noise=noise, digits=2)
+        sg.psi_output("mixture((cos(z)^2 + sin(z)^2 - 1, z), (2 - cos(z)^2 - sin(z)^2, 0))", q=1, rho=1, digits=2)
