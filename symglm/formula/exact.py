@@ -13,7 +13,7 @@ from symglm.formula.calculus import degree, derivative, has_switch
 from symglm.formula.points import POINTS, compiled, constant
 from symglm.formula.polynomials import as_node, eliminations, factored, irreducible_factors, numerator, quotient
 from symglm.formula.precision import from_fraction, to_fraction, working_precision
-from symglm.formula.tape import ENDLESS, ONE, SWITCHES, ZERO, Node, as_select, node, replaced
+from symglm.formula.tape import ENDLESS, ONE, POSITIVE, SWITCHES, ZERO, Node, as_select, factors, node, replaced, terms
 
 _PRECISIONS = (64, 512, 8192)
 
@@ -134,6 +134,19 @@ def shortened(formula: Node) -> Node:
     with suppress(NoProofError):
         if len(set((short := factored(formula)).parts())) < len(set(formula.parts())) and not has_switch(short):
             return short
+    return formula
+
+
+def uncancelled(formula: Node) -> Node:
+    """A sum that cancels in a tail, such as 1 − tanh², as a product, if each Φ and σ then is a factor of its own."""
+    steps = [part for part in formula.parts() if part.op in ("Phi", "sigmoid") and part.free_symbols]
+    as_atoms = {part: node(f"step {part.key.hex()}") for part in steps if part.op == "sigmoid"}
+    for names in (as_atoms, {}) if steps and len(terms(formula)) > 1 else ():
+        with suppress(NoProofError):
+            same = replaced(factored(replaced(formula, names)), {name: part for part, name in names.items()})
+            sums = (base for base, _ in factors(same) if base.op == "sum")
+            if not any(part.op in POSITIVE and part.free_symbols for base in sums for part in base.parts()):
+                return same
     return formula
 
 

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable
 from functools import lru_cache, partial, reduce
 
-from symglm.formula.exact import settled
+from symglm.formula.exact import settled, uncancelled
 from symglm.formula.tape import (
     FUNCTIONS,
     HALF,
@@ -26,6 +26,8 @@ from symglm.formula.terms import Tree
 
 RELATIONS = {"lt": (-1,), "le": (-1, 0), "eq": (0,), "ne": (-1, 1), "ge": (0, 1), "gt": (1,)}
 """The signs of left − right for which each holds."""
+MAGNIFYING = ("log", "reciprocal", "sqrt", "pow")
+"""They need the relative accuracy of a small argument."""
 
 _exp, _log, _sin, _cos, _sigmoid = (partial(apply, name) for name in ("exp", "log", "sin", "cos", "sigmoid"))
 
@@ -97,8 +99,8 @@ def meaning(typed: Tree) -> Node:
         cases = zip(typed.args[-2::-2], typed.args[::-2], strict=True)
         return reduce(lambda rest, case: _choice(case[1], meaning(case[0]), rest), cases, UNDEFINED)
     arguments = tuple(map(meaning, typed.args))
-    return (
-        settled(_DEFINITIONS[typed.op](*arguments))
-        if typed.op in _DEFINITIONS
-        else Node(typed.op, arguments, typed.data)
-    )
+    if typed.op not in _DEFINITIONS:
+        return Node(typed.op, arguments, typed.data)
+    if typed.op in MAGNIFYING:
+        arguments = uncancelled(arguments[0]), *arguments[1:]
+    return settled(_DEFINITIONS[typed.op](*arguments))

@@ -39,9 +39,8 @@ def _times(first: Polynomial, second: Polynomial) -> Polynomial:
 def _plus(first: Quotient, second: Quotient) -> Quotient:
     is_common = first[1] == second[1]
     tops = (first[0], second[0]) if is_common else (_times(first[0], second[1]), _times(second[0], first[1]))
-    return _gathered((top[part], part) for top in tops for part in top), first[1] if is_common else _times(
-        first[1], second[1]
-    )
+    bottom = first[1] if is_common else _times(first[1], second[1])
+    return _gathered((top[part], part) for top in tops for part in top), bottom
 
 
 def _raised(base: Quotient, count: int) -> Quotient:

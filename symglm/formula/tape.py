@@ -214,6 +214,8 @@ def _logarithm(argument: Node) -> Node:
         return combination(logs) if argument.data > 0 else UNDEFINED
     if first.op == "number" and first.data > 0:
         return _logarithm(first) + apply("log", product(rest))
+    if rest and (positive := next((base**n for base, n in factors(argument) if base.op in POSITIVE), None)):
+        return apply("log", positive) + apply("log", argument / positive)
     if count != 1 and not rest:
         return count * apply("log", first if count % 2 else absolute(first))
     if argument.op in ("exp", "sigmoid"):

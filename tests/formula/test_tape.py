@@ -228,3 +228,16 @@ def test_a_root_gives_a_zero_only_where_its_formula_can_be_solved():
     # The first factor vanishes, so that the equation says nothing of Phi(z).
     root = Node("root", (tape("(z - cos(z))*(Phi(z) + 1)"),), (Fraction("0.739"), Fraction("0.74")))
     assert constant(root).is_finite() and not is_zero(replaced(tape("(Phi(z) + 1)*(1e-40 + z - cos(z))"), {"z": root}))
+
+
+@pytest.mark.parametrize(
+    ("cancelling", "stable"),
+    [
+        ("log(1 - tanh(z)^2)", "log(4) - softplus(2*z) - softplus(-2*z)"),
+        ("log(pi - pi*Phi(z))", "log(pi) + log(Phi(-z))"),
+        ("1/(1 - exp(z)/(1 + exp(z)))", "1/sigmoid(-z)"),
+        ("sqrt(z^2 + 1 - (z^2 + 1)*Phi(z))", "sqrt((z^2 + 1)*Phi(-z))"),
+    ],
+)
+def test_a_sum_that_cancels_in_a_tail_is_factored(cancelling, stable):
+    assert tape(cancelling) is tape(stable)
