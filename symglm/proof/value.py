@@ -1,22 +1,26 @@
 """A number with its radius and its grade."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from decimal import ROUND_CEILING, Context, Decimal
 from fractions import Fraction
 from typing import Any, Literal
 
 import mpmath
+import numpy as np
 from flint import arb
 from mpmath.libmp import from_man_exp, from_rational, round_ceiling, to_rational
 
-from symglm.errors import InputError
+from symglm.errors import AccuracyError, InputError
 from symglm.formula.exact import compare
 from symglm.formula.meaning import meaning
 from symglm.formula.parser import Source, plain_number
+from symglm.formula.points import constant
 from symglm.formula.precision import from_fraction, to_fraction, widened, working_precision
 from symglm.formula.tape import Node, node
 from symglm.formula.terms import call
+from symglm.proof.arithmetic import BallArithmetic
 
 Grade = Literal["certified", "estimated"]
 
@@ -51,6 +55,26 @@ def _as_node(number: Any) -> Node:
     return meaning(typed)
 
 
+def _ends(number: Any) -> tuple[Any, Any] | None:
+    """The least and the greatest that a value or a plain number may be, as fractions or floats that are not finite."""
+    if isinstance(number, Value) and number._is_finite:
+        return _exactly(number.mid) - _exactly(number.radius), _exactly(number.mid) + _exactly(number.radius)
+    if isinstance(number, Value) and number.radius:
+        return -math.inf, math.inf
+    if isinstance(number, Value | float | mpmath.mpf) and not mpmath.isfinite(point := getattr(number, "mid", number)):
+        return float(point), float(point)
+    if hasattr(number, "_mpf_"):
+        return _exactly(number), _exactly(number)
+    return None if (typed := plain_number(number)) is None else (meaning(typed).data,) * 2
+
+
+def _operand(number: Any) -> arb:
+    """A float may mean the decimal that it prints as or its binary value, so the ball holds both."""
+    low, high = (arb(end) if isinstance(end, float) else constant(node(end)) for end in _ends(number) or ())
+    high = arb(float(number)) if isinstance(number, float | np.float32) else high
+    return low if low == high else low.union(high)
+
+
 def allowed_radius(size: Any, digits: int) -> Any:
     """The radius that `digits` digits allow around a number of this size, a Fraction or a float."""
     unit = Fraction(1, 10**digits)
@@ -58,7 +82,7 @@ def allowed_radius(size: Any, digits: int) -> Any:
 
 
 @dataclass(frozen=True, repr=False)
-class Value:
+class Value(BallArithmetic):
     """A real number within `radius` of `mid`: provably if `grade` is "certified", else by estimate.
 
     `reason` says why a value that was asked to be certified is not. `closed_form` is set if it is known.
@@ -97,6 +121,37 @@ class Value:
 
     def __float__(self) -> float:
         return float(_exactly(self.mid)) if self._is_finite and abs(self.mid) < 1e308 else float(self.mid)
+
+    def __round__(self, places: int | None = None) -> Any:
+        return round(float(self), places)
+
+    def __int__(self) -> int:
+        return int(float(self))
+
+    def _computed(self, function: Callable[..., arb], *operands: Any) -> Any:
+        if None in map(_ends, operands):
+            return NotImplemented
+        values = [each for each in operands if isinstance(each, Value)]
+        digits, doubts = max(each.digits for each in values), [each for each in values if each.grade != "certified"]
+        with working_precision(8 * digits + 128):
+            ball = function(*(balls := list(map(_operand, operands))))
+            if function is arb.sqrt and not ball.is_finite() and balls[0].is_finite() and not balls[0] < 0:
+                return estimated(
+                    balls[0].upper().sqrt().union(0), digits, reason="the number under the root may be negative"
+                )
+            if not (infinite_side(ball) or abs(ball) < 1 / _SMALLEST):
+                raise AccuracyError(f"With {', '.join(map(str, operands))}, this has no known real value.")
+            return replace(estimated(ball, digits), grade=(doubts or values)[0].grade)
+
+    def _compared(self, relation: Callable[..., bool], *operands: Any) -> Any:
+        left, right = map(_ends, operands)
+        if left is None or right is None:
+            return NotImplemented
+        if (answer := relation(left[0], right[1])) == relation(left[1], right[0]):
+            return answer
+        if operands[0] is operands[1]:
+            return relation(0, 0)
+        raise AccuracyError("{} and {} overlap, so their order is not known. Compare floats.".format(*operands))
 
     def contains(self, number: Any) -> bool:
         """Whether an exact number (text, int, float, Fraction, mpmath or SymPy) or a whole Value lies inside."""
