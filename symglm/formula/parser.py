@@ -19,17 +19,8 @@ from symglm.formula.terms import FALSE, TRUE, Term, call, term
 from symglm.formula.vocabulary import Builder, activation_named, function_named
 
 # Python reads `^` with the wrong precedence and `lambda` as a keyword; the rest comes from pasted text.
-_RESPELLINGS = {
-    "^": "**",
-    "lambda": "lambda_",
-    "−": "-",
-    "–": "-",
-    "×": "*",
-    "·": "*",
-    "²": "**(2)",
-    "³": "**(3)",
-}
-_RESPELLINGS |= {"π": "pi", "Φ": "Phi", "≤": "<=", "≥": ">="}
+_PASTED = {"−": "-", "–": "-", "×": "*", "·": "*", "²": "**(2)", "³": "**(3)", "≤": "<=", "≥": ">="}
+_RESPELLINGS = {"^": "**", "lambda": "lambda_", "π": "pi", "Φ": "Phi", **_PASTED}
 _TOKEN = re.compile(r"\blambda\b|.", re.DOTALL)
 _STACKED_POWERS = re.compile(r"[²³]\s*([²³^]|\*\*)")
 _COMPARISONS = {ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne"}

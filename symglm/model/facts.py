@@ -48,11 +48,9 @@ def varies(branch: Branch, low: Node = -ENDLESS, high: Node = ENDLESS) -> bool:
     with suppress(NoProofError), working_precision(256):
         for fraction in _SAMPLES:
             near = [constant(rational_between(a, b, fraction)) + arb(0, 2**-200) for a, b in supports.values()]
-            slopes = (derivative(branch.formula, name) for name in supports)
+            slopes = [derivative(branch.formula, name) for name in supports]
             at = {formula: compiled(formula, tuple(supports), POINTS)(*near) for formula in (*chances, *slopes)}
-            if all(at[chance] > 0 for chance in chances) and any(
-                abs(at[derivative(branch.formula, n)]) > 0 for n in supports
-            ):
+            if all(at[chance] > 0 for chance in chances) and any(abs(at[slope]) > 0 for slope in slopes):
                 return True
     return False
 
@@ -63,11 +61,8 @@ def is_discrete(lowered: Lowered) -> bool | None:
     with suppress(NoProofError):
         if sign(lowered.noise_after):
             return False
-        rest = [
-            b
-            for b in lowered.branches
-            if not (count_steps(b.formula, *b.formula.free_symbols) or step_values(b.formula))
-        ]
+        rest = [b for b in lowered.branches if not count_steps(b.formula, *b.formula.free_symbols)]
+        rest = [b for b in rest if not step_values(b.formula)]
         if not rest or any(map(varies, rest)):
             return not rest
         parts = (

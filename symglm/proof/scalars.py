@@ -84,10 +84,8 @@ class ScalarProblem:
 
     def certified(self, tolerances: Balls, digits: int) -> dict[str, Value]:
         q, v, noise = map(meaning, (self.q, self.v, self.noise))
-        moment, observe = (
-            partial(engine.moment, self.lowered, q + v, 2),
-            partial(engine.observe, self.lowered, q, v, noise),
-        )
+        moment = partial(engine.moment, self.lowered, q + v, 2)
+        observe = partial(engine.observe, self.lowered, q, v, noise)
         return {name: _certified(ball, digits) for name, ball in self.balls(moment, observe, tolerances).items()}
 
 

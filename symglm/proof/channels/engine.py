@@ -26,11 +26,9 @@ from symglm.proof.channels.noiseless import observe_noiseless
 from symglm.proof.channels.noisy import moment_bound, moment_of, observe_noisy, scaled, unobserved_variance
 from symglm.proof.channels.totals import Input
 from symglm.proof.integrals.gauss import log_above
-from symglm.proof.integrals.means import bits_of
+from symglm.proof.integrals.means import GUARD_BITS, bits_of
 from symglm.proof.protocol import Observation, Tolerances
 from symglm.proof.value import infinite_side
-
-_GUARD_BITS = 64
 
 
 def _ball(number: Node | arb) -> arb:
@@ -68,7 +66,7 @@ def _checked(lowered: Lowered) -> Lowered:
 def moment(lowered: Lowered, rho: Node | arb, power: int, tolerance: arb) -> arb:
     """E X^power when z has variance `rho`. For counts the power is 1 or 2."""
     lowered = _checked(lowered)
-    with working_precision(2 * bits_of(tolerance) + 4 * _GUARD_BITS):
+    with working_precision(2 * bits_of(tolerance) + 4 * GUARD_BITS):
         law, after = _law(lowered, ZERO, rho), _ball(lowered.noise_after)
         if (rate := lowered.poisson_rate) is not None:
             return moment_of([Branch(ONE, {1: rate, 2: rate + rate**2}[power])], law, 1, tolerance)
@@ -96,7 +94,7 @@ def observe(lowered: Lowered, q: Node | arb, v: Node | arb, noise: Node | arb, t
     """See `Observation`. The noise may be infinite, and the results hold for every point of the balls given."""
     lowered, asked = _checked(lowered), vars(tolerances)
     places = max((bits_of(tolerance) for tolerance in asked.values() if tolerance is not None), default=0)
-    with working_precision(2 * places + 4 * _GUARD_BITS):
+    with working_precision(2 * places + 4 * GUARD_BITS):
         is_unseen = infinite_side(noise) > 0 if isinstance(noise, arb) else noise is ENDLESS
         exact = _exact(lowered, _ball(v), level := None if is_unseen else _ball(noise))
         left = Tolerances(**{name: None if name in exact else tolerance for name, tolerance in asked.items()})
@@ -124,7 +122,7 @@ def _bits_needed(branches: Sequence[Branch], law: Input, noise: arb | None, tole
         size += (1 + moment_bound(branches, law, 2)) / output_unit
     coordinates = math.ceil(log_above(size) / math.log(2))
     # Near a critical point, a sharp output resolves z only to the square root of its own precision.
-    return (places + _GUARD_BITS) * (1 if noisy else 2) + (coordinates if noise is None else coordinates // 2)
+    return (places + GUARD_BITS) * (1 if noisy else 2) + (coordinates if noise is None else coordinates // 2)
 
 
 def _counted(rate: Node, law: Input, noise: arb | None, tolerances: Tolerances) -> Observation:

@@ -45,12 +45,9 @@ def _monotone_arms(branch: Branch) -> tuple[Piece, ...]:
     try:
         for piece in pieces(bundle(branch.formula, branch.weight)):
             output, weight = piece.formula.args
-            slope = derivative(output, "z")
-            parts = (
-                analytic_parts(piece.formula, "z", piece.low, piece.high)
-                if output.has("z") and weight is not ZERO
-                else []
-            )
+            if not output.has("z") or weight is ZERO:
+                continue
+            slope, parts = derivative(output, "z"), analytic_parts(piece.formula, "z", piece.low, piece.high)
             for low, high, side in (found for ends in parts for found in signs(slope, "z", *ends)):
                 if not side:
                     raise NoProofError(f"{output} is constant in disguise: write its value.")

@@ -39,12 +39,8 @@ def where_positive(function: Callable[[Node], Node], weight: Node, normal: Centr
     """The mean of a function of a weight, which counts for nothing where that is zero. With no law, the integral."""
     parts, total = [piece for piece in pieces(weight) if piece.formula is not ZERO], arb(0)
     for piece in parts:
-        share, ends = (tolerance / len(parts)).lower(), (piece.low, piece.high)
-        total += (
-            _finite_mean(function(piece.formula), normal, share, *ends)
-            if normal
-            else integral(function(piece.formula), share, ends)
-        )
+        formula, share, ends = function(piece.formula), (tolerance / len(parts)).lower(), (piece.low, piece.high)
+        total += _finite_mean(formula, normal, share, *ends) if normal else integral(formula, share, ends)
     return total
 
 

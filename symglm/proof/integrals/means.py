@@ -27,7 +27,7 @@ from symglm.proof.integrals.gauss import log_above
 from symglm.proof.integrals.trimming import Trimmer
 
 _MOST_NODES = 3_000_000
-_GUARD_BITS = 64
+GUARD_BITS = 64
 _HIGHEST_SEPARATED = 8
 # The inexact part of the Gaussian's exponent, which an exact formula cannot hold. No user can type this name.
 _DAMPING = "the damping"
@@ -132,14 +132,14 @@ def mean(
     """
     variables = tuple(pair for pair in variables if formula.has(pair[0]))
     normal = normal if formula.has("z") or between else None
-    result, bits = arb.nan(), bits_of(tolerance) + _GUARD_BITS
+    result, bits = arb.nan(), bits_of(tolerance) + GUARD_BITS
     # Large values and cancellation show only in the result, as a radius that is too large.
     for _ in range(3):
         with working_precision(bits):
             previous, result = result, _mean(formula, normal, variables, tolerance, between or (-ENDLESS, ENDLESS))
         if result.rad() <= tolerance or result.rad() > previous.rad() / 2:
             break
-        bits += _GUARD_BITS + (bits_of(tolerance / result.rad()) if result.is_finite() else 2 * bits)
+        bits += GUARD_BITS + (bits_of(tolerance / result.rad()) if result.is_finite() else 2 * bits)
     return result
 
 
@@ -165,10 +165,8 @@ def _mean(formula: Node, normal: CentredNormal | None, variables: Variables, tol
     found, lost = cover([formula, Z if normal else ZERO], drawn, allowed.lower() / 8)
     total = arb(0)
     for cell in found:
-        integrand, share = (
-            math.prod(cell.densities, start=cell.formulas[0] * cell.jacobian),
-            tolerance / (2 * scale * len(found)),
-        )
+        integrand = math.prod(cell.densities, start=cell.formulas[0] * cell.jacobian)
+        share = tolerance / (2 * scale * len(found))
         total += _box_integral(integrand, cell.names, as_box(cell.box), cell.formulas[1], damping, share.lower())
     outside = sum((mass * each for mass, each in zip(lost, scales, strict=True)), arb(0))
     return widened(scale * total, size * outside.abs_upper().sqrt())

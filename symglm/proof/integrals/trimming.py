@@ -104,11 +104,9 @@ class Trimmer:
         found = []
         for piece in whole:
             start, stop = self.window(piece)
-            for a, b in (
-                ()
-                if self._is_negligible(piece.formula, start, stop)
-                else analytic_parts(piece.formula, self.name, start, stop)
-            ):
+            if self._is_negligible(piece.formula, start, stop):
+                continue
+            for a, b in analytic_parts(piece.formula, self.name, start, stop):
                 held = Piece(piece.low if a is start else a, piece.high if b is stop else b, piece.formula)
                 found.append(self.without_slivers(Trimmed(a, b, held)))
         return found

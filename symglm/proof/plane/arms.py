@@ -14,9 +14,10 @@ from numpy.polynomial import polynomial
 from symglm.formula.advice import Advice
 from symglm.formula.points import POINTS
 from symglm.formula.precision import float_above, widened, working_precision
+from symglm.formula.tape import Node
 from symglm.proof.integrals.gauss import Floats
 from symglm.proof.plane.plane import require
-from symglm.proof.plane.sheet import Formula, Sheet
+from symglm.proof.plane.sheet import Sheet
 
 _CAUCHY_ROOM = 1.6
 """Bounds are taken on a disc this much larger, so that the Taylor coefficients that are not computed decay."""
@@ -140,7 +141,7 @@ class ArmPlanner(Protocol):
 ARM_PLANNER: Advice[ArmPlanner] = Advice("arms")
 
 
-def _variations(sheet: Sheet, formulas: list[Formula], theta: arb, radius: arb) -> list[arb] | None:
+def _variations(sheet: Sheet, formulas: list[Node], theta: arb, radius: arb) -> list[arb] | None:
     """Bounds on |f − f(θ)| over a complex disc; None unless every formula is analytic there."""
     values = [sheet.evaluator(formula, POINTS)(theta) for formula in formulas]
     bounds = [arb(0)] * len(formulas)
@@ -198,7 +199,7 @@ def arm_over(sheet: Sheet, side: tuple[arb, arb], axis: int, centre: arb, needed
 
 
 def _expanded(
-    sheet: Sheet, formulas: list[Formula], theta: arb, covered: arb, bounds: tuple[arb, ...], straight: bool
+    sheet: Sheet, formulas: list[Node], theta: arb, covered: arb, bounds: tuple[arb, ...], straight: bool
 ) -> Arm:
     inner, count = bounds[0], ctx.cap - 1
     centre, *rest = coefficients_of(sheet.series(formulas[0], arb_series([theta, inner])), count + 1)

@@ -16,7 +16,6 @@ from symglm.formula.tape import ZERO, Node, apply, factors, node
 from symglm.proof.integrals.cubature import RealBox
 from symglm.proof.integrals.means import as_intervals
 
-Formula = Node
 # Numbers that are balls enter the formulas as names, which no user can type.
 _BALLS = ("first scale", "second scale", "the factor", "the damping")
 

@@ -14,6 +14,7 @@ from typing import Any
 from flint import arb, ctx
 
 from symglm.errors import AccuracyError, NoProofError
+from symglm.formula.intervals import INFINITY
 from symglm.formula.points import constant
 from symglm.formula.tape import Node
 from symglm.proof.protocol import Observation, Tolerances
@@ -22,7 +23,6 @@ from symglm.proof.solve.stages import Stage
 from symglm.runtime import checkpoint
 
 State = list[arb]
-INFINITY = arb.pos_inf()
 # A lower front moves towards more knowledge, and an upper one towards less.
 LOWER, UPPER = 1, -1
 # An integral needs q = ρ − v to 40 bits, so an exact v keeps this many radii of ρ away from it.
