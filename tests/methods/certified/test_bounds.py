@@ -26,14 +26,14 @@ overlaps, ratios = st.integers(1, 7).map(lambda k: Fraction(k, 10)), st.sampled_
 
 @pytest.mark.parametrize("seed", range(10))
 def test_a_slice_of_the_random_run(seed):
-    assert cases.outcome(cases.draw(seed)) == ("agreed", "")
+    assert cases.outcome(cases.draw(seed)) == ("right", "")
 
 
 @settings(max_examples=6)
 @given(activations, overlaps, ratios, st.integers(1, 4))
 def test_a_coarse_enclosure_contains_the_fine_value(activation, q, r, digits):
     coarse, fine = (sg.psi_hidden(activation, q, r, 1, digits=count) for count in (digits, 10))
-    assert cases.excluded(coarse, fine) == []
+    assert cases.excluded(cases.enclosures(coarse), cases.enclosures(fine)) == []
     for name, value in coarse._values().items():
         assert value.contains(getattr(fine, name).mid) or value.radius < 2 * getattr(fine, name).radius
         assert value.radius <= 10.0**-digits * max(abs(value.mid), 10.0**-digits)
