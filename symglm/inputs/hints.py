@@ -18,11 +18,39 @@ from symglm.model.components import Components
 from symglm.model.families import FAMILY_NAMES, LawSource, family_name
 
 _PYTHON = ("eval", "exec", "open", "print", "compile", "getattr")
+_INDICATOR = "An indicator is a comparison in round brackets: (z > 0)."
+_ROUND_BRACKETS = "Use round brackets, not braces or square ones, as in z^(2) and max(0, z)."
+_POWER_OF_FUNCTION = rf"(?i)\b({'|'.join(FUNCTIONS)}) ?(\^|\*\*|[²³⁻])"
+# For text that is not even Python. The first pattern that is found gives the hint.
+_SYNTAX_HINTS = {
+    r"\b(import|def|class|lambda\b.*:)": NOT_A_FORMULA,
+    r"^\w+(\(\w+\))? ?=[^=]": "Write only the right-hand side.",
+    r"\.[*/^]": "Leave out the dot of .*, ./ and .^.",
+    "√": "Write sqrt(z) for √z.",
+    r"(\b1|𝟙)_?[{\[]|𝟙": _INDICATOR,
+    r"[_^]\{?\+|[₊⁺]": "The positive part is max(z, 0).",
+    "[⁰¹⁴-⁹⁻]": "Write a power as z^4 or z^(-1).",
+    "[⌊⌈]": "Write floor(z) or ceil(z).",
+    "[÷∗⋅½¼¾（）]": "Type it with * / ( ) and digits.",
+    r"\?.*:": CASES,
+    r"&&|\|\|": "Join conditions as (z > 0) & (z < 1), with | for or.",
+    r"_\{": "Write a subscript without braces, as in a_1.",
+    r"(\b(?!discrete)\w+|\^)\{": _ROUND_BRACKETS,
+    r"= ?-?[0-9]+,[0-9]": "Decimals take a point: 0.5.",
+    rf"(?i)\b({'|'.join(FUNCTIONS)}|sgn) \w": "A function needs brackets, as in tanh(z).",
+    r"\|.*\|": "Write abs(z) for |z|.",
+    r"\b[0-9.]+ ?[A-Za-z]|[\w)] \w|\)\w": "A product needs its *, as in 2*z.",
+}
 _HINTS = {
     **dict.fromkeys(("where", "if", "ifelse"), CASES),
-    **dict.fromkeys(("step", "theta", "θ"), "The step function is Heaviside(z)."),
+    **dict.fromkeys(("step", "theta", "θ", "h"), "The step function is Heaviside(z)."),
+    **dict.fromkeys(("logistic", "σ", "sigma", "sigm"), "The logistic function is sigmoid(z)."),
+    **dict.fromkeys(("f", "g"), "Write out the function itself, as in tanh(z)."),
+    **dict.fromkeys(("i", "ind", "indicator"), _INDICATOR),
     **dict.fromkeys(("pow", "power", "square"), "Write a power as z**2 or z^2."),
-    "logistic": "The logistic function is sigmoid(z).",
+    "logit": "Write log(u/(1 - u)).",
+    "q": "The Gaussian tail is Phi(-z).",
+    "φ": "Write out the activation, as in tanh(z). The Gaussian distribution function is Phi(z).",
     "sinc": "Write sin(z)/z.",
 }
 _CONFUSED_WITH = {"logistic": "sigmoid", "exponential": "exp"}
@@ -61,7 +89,8 @@ class HintingSource(LawSource):
             return super().parsed()
         except SyntaxError as error:
             position = error.offset - 1 if error.offset else len(self.python)
-            self._fail_at(position, f"Syntax error: {error.msg}.{self._syntax_hint()}")
+            hint = next((hint for pattern, hint in _SYNTAX_HINTS.items() if re.search(pattern, self.text)), "")
+            self._fail_at(position, f"Syntax error: {error.msg}. {hint}".rstrip())
 
     def _fail_at(self, position: int, message: str) -> NoReturn:
         columns = [column for column, spelling in respelled(self.text) for _ in spelling]
@@ -121,29 +150,10 @@ class HintingSource(LawSource):
             raise InputError("The rate must be positive.")
         return super().called(name, function, given, keywords)
 
-    def _syntax_hint(self) -> str:
-        if re.search(r"\b(import|def|class|lambda\b.*:)", self.text):
-            return " " + NOT_A_FORMULA
-        if re.match(r"\w+(\(\w+\))? ?=[^=]", self.text):
-            return " Write only the right-hand side."
-        if re.search(r"\.[*/^]", self.text):
-            return " Leave out the dot of .*, ./ and .^."
-        if "√" in self.text:
-            return " Write sqrt(z) for √z."
-        if re.search(r"= ?-?[0-9]+,[0-9]", self.text):
-            return " Decimals take a point: 0.5."
-        if re.search(rf"\b({'|'.join(FUNCTIONS)}) \w", self.text):
-            return " A function needs brackets, as in tanh(z)."
-        if self.text.count("|") >= 2:
-            return " Write abs(z) for |z|."
-        if re.search(r"\b[0-9.]+ ?[A-Za-z]|[\w)] \w|\)\w", self.text):
-            return " A product needs its *, as in 2*z."
-        return ""
-
     def complaint(self, node: ast.expr) -> str:
         match node:
-            case ast.Call(func=ast.Name(id=name)) if not (name.startswith("_") or name in _PYTHON):
-                return f"Unknown function '{name}'. {_hint_for_call(name)}"
+            case ast.Call(func=ast.Name(id=name), args=given) if not (name.startswith("_") or name in _PYTHON):
+                return f"Unknown function '{name}'. {_hint_for_call(name, given)}"
             case ast.Call(func=ast.Attribute(value=ast.Name(), attr=name)) if function_named(name):
                 return f"This is Python code, not a formula: write {name}(…) with no module."
             case ast.IfExp():
@@ -156,16 +166,24 @@ class HintingSource(LawSource):
                 return "Quotation marks cannot stand inside a formula."
             case ast.Tuple():
                 return "A comma cannot stand here. Decimals take a point: 0.5."
+            case ast.Call() if re.search(_POWER_OF_FUNCTION, self.text):
+                return "A power follows the argument, as in tanh(z)^2. An inverse has its own name, such as atanh."
+            case ast.Subscript(slice=ast.Compare()):
+                return _INDICATOR
+            case ast.Set() | ast.List() | ast.Subscript(value=ast.Constant()):
+                return _ROUND_BRACKETS
             case ast.Call(func=ast.BinOp() | ast.Constant() | ast.Call(func=ast.Name())):
                 return "A product needs its *, as in 2*(z + 1)."
         return NOT_A_FORMULA
 
 
-def _hint_for_call(name: str) -> str:
+def _hint_for_call(name: str, given: list[ast.expr]) -> str:
+    product = f"A product needs its *, as in {name}*(z + 1)."
     if name.lower() in _HINTS:
-        return _HINTS[name.lower()]
+        is_factor = len(name) == 1 and any(isinstance(getattr(part, "op", None), ast.Add | ast.Sub) for part in given)
+        return f"{product} " * is_factor + _HINTS[name.lower()]
     if len(name) == 1 or name == "pi":
-        return f"A product needs its *, as in {name}*(z + 1)."
+        return product
     if name in ("normal", "bernoulli", "rademacher", "uniform"):
         return f"Give a random variable a name, as in z + A with --random 'A={name}(…)'."
     return suggestion(name, [*FUNCTIONS, "Piecewise"])
