@@ -3,7 +3,10 @@
 import multiprocessing
 import numbers
 import os
+import pickle
 import signal
+import subprocess
+import sys
 import threading
 from collections.abc import Callable, Generator, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ProcessPoolExecutor, wait
@@ -14,13 +17,22 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from symglm import limits, runtime
-from symglm.errors import InputError
+from symglm.errors import InputError, OutOfTimeError
 
 Finished = Generator[tuple[int, Any], None, None]
 
 _WAITING_TASKS = 2048
 # A task that met the end of the time budget has this long to hand in its best result.
 _GRACE_SECONDS = 2.0
+# ProcessPoolExecutor refuses more.
+_MOST_ON_WINDOWS = 61
+# No single call takes this long.
+_NO_HURRY_SECONDS = 86_400
+_CALL = "import pickle, sys; pickle.dump(pickle.load(sys.stdin.buffer)(), sys.stdout.buffer)"
+_NO_START = (
+    "The worker processes could not start. Each imports your script, so it must be a file, and its work must stand "
+    'under `if __name__ == "__main__":`. Or use jobs=1.'
+)
 
 
 def process_count(jobs: Any, executor: Any = None) -> int:
@@ -31,7 +43,8 @@ def process_count(jobs: Any, executor: Any = None) -> int:
         raise InputError("executor must be a concurrent.futures.Executor. For Dask, give client.get_executor().")
     if executor is not None and jobs != 1:
         raise InputError("Give either jobs or executor, not both.")
-    return int(jobs) or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+    count = int(jobs) or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+    return min(count, _MOST_ON_WINDOWS) if sys.platform == "win32" else count
 
 
 def _start_worker(lifeline: Connection) -> None:
@@ -64,6 +77,10 @@ def _own_pool(processes: int) -> Iterator[Executor]:
     context = multiprocessing.get_context("spawn")
     lifeline, held_end = context.Pipe(duplex=False)
     with lifeline, ProcessPoolExecutor(processes, context, _start_worker, (lifeline,)) as pool, held_end:
+        # A failure to start is the caller's mistake, and must not pass for the failure of some points.
+        greetings = _gathered(pool, int, dict.fromkeys(range(processes), 0), is_own=True)
+        if isinstance(next(greetings, (0, 0))[1], BrokenExecutor):
+            raise InputError(_NO_START)
         yield pool
 
 
@@ -101,6 +118,22 @@ def workers(count: int, jobs: int, executor: Executor | None) -> Iterator[Callab
             yield partial(_gathered, pool, is_own=True)
     else:
         yield _in_turn
+
+
+def stoppable(work: Callable[[], Any]) -> Any:
+    """One long call, such as LAPACK's, that has no checkpoint. Under a time budget it runs where it can be ended."""
+    runtime.checkpoint()
+    if runtime.seconds_left() > _NO_HURRY_SECONDS:
+        return work()
+    # A new interpreter, unlike a pool, asks for no `__main__` guard in the user's script.
+    command, paths = [sys.executable, "-Pc", _CALL], os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+    try:
+        task, seconds = pickle.dumps(work), runtime.seconds_left()
+        done = subprocess.run(command, input=task, capture_output=True, env=paths, timeout=seconds, check=False)
+    except subprocess.TimeoutExpired:
+        raise OutOfTimeError("The time budget ran out.") from None
+    # If it failed there, the same error is raised here.
+    return work() if done.returncode else pickle.loads(done.stdout)
 
 
 def finished_tasks(

@@ -5,6 +5,8 @@ import multiprocessing
 import os
 import pickle
 import signal
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -171,6 +173,13 @@ def test_jobs_give_the_same_rows():
     assert not multiprocessing.active_children()
 
 
+def test_a_script_without_a_main_guard_is_told_so(write):
+    model = 'sg.Model("normal()", [sg.Layer("z", alpha="a")], 1)'
+    script = write(f'import symglm as sg\nsg.sweep({model}, "a=1,2", jobs=2)', "script.py")
+    finished = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=300, check=False)
+    assert finished.returncode == 1 and "InputError: The worker processes could not start" in finished.stderr
+
+
 def test_threads_give_the_same_rows_and_stay_open():
     with ThreadPoolExecutor(3) as threads:
         assert sg.sweep(MODEL, "a=1:2:9", executor=threads) == sg.sweep(MODEL, "a=1:2:9")
@@ -204,7 +213,7 @@ def test_a_local_dask_cluster():
         ("--vary a=1 --set a=2", "both set and varied"),
         ("--vary a=-2:-1:3", "must be positive"),
         ("--vary a=1 --jobs -1", "jobs must be"),
-        ("--vary a=1 -o model.toml", "must end in .csv or .json"),
+        ("--vary a=1 -o out.toml", "must end in .csv or .json"),
         ("--vary a=1 -o out.csv --plot out.jpg", "must end in .png"),
     ],
 )
