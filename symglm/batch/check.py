@@ -18,9 +18,10 @@ from symglm.batch.subject import Subject
 from symglm.batch.verdicts import Stated, Task, Tolerance, references, scientific
 from symglm.errors import InputError
 from symglm.files.numerals import Number
+from symglm.files.paths import located
 from symglm.files.table_file import RADIUS, TableFile, TableRow
 from symglm.inputs.axes import Place
-from symglm.inputs.network import Model, located
+from symglm.inputs.network import Model
 from symglm.inputs.reading import as_number
 from symglm.methods.choice import as_digits, method_named
 

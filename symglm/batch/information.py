@@ -1,5 +1,6 @@
 """`information`: what each layer of a model holds, for its own weights or for a sequence of snapshots."""
 
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -9,12 +10,16 @@ import sympy as sp
 
 from symglm import runtime
 from symglm.analysis.lowering import lower
+from symglm.batch.journal import Journal
 from symglm.batch.rows import Rows, heading_of
 from symglm.batch.runner import Record, Runner, recorded
 from symglm.errors import AccuracyError, InputError
+from symglm.files.labels import check_labels
+from symglm.files.paths import as_path, is_path, located
 from symglm.files.text import aligned
-from symglm.inputs.network import Model, located
-from symglm.inputs.snapshots import in_order, is_path, with_snapshot
+from symglm.files.writing import writable
+from symglm.inputs.network import Model
+from symglm.inputs.snapshots import in_order, with_snapshot
 from symglm.methods.choice import as_digits, method_named
 from symglm.methods.scalars import as_non_negative
 from symglm.proof.value import Value
@@ -58,13 +63,27 @@ def _record(layers: Layers) -> Record:
     return {"layers": [{name: value.to_json() for name, value in layer.items()} for layer in layers]}
 
 
-def _measured(model: Model, readout: sp.Expr, digits: int, method: str, snapshot: Any) -> Record:
-    chain = Chain.of(model if snapshot is None else with_snapshot(model, snapshot))
+def _measured(model: Model, readout: sp.Expr, digits: int, method: str, labels: str | None, snapshot: Any) -> Record:
+    chain = Chain.of(model if snapshot is None else with_snapshot(model, snapshot, labels))
     return recorded(lambda: layer_informations(chain, readout, digits, method), _record)
 
 
 def _place(index: int, snapshot: Any) -> str:
     return str(snapshot) if is_path(snapshot) else f"Snapshot {index}"
+
+
+def _inspected(model: Model, snapshots: list[Any], labels: str | None) -> tuple[list[str], list[str]]:
+    """Checks every snapshot. Gives a text that identifies each, and notes on the shapes that were read."""
+    identities, shapes = [], dict[str, Any]()
+    for index, snapshot in enumerate(snapshots):
+        runtime.checkpoint()
+        with located(_place(index, snapshot)):
+            filled = with_snapshot(model, snapshot, labels)._bound()
+        identities.append(repr(filled))
+        if is_path(snapshot):
+            new = [layer.weights for layer in filled.layers if layer.weights and not layer.weights._file]
+            shapes.setdefault(", ".join(str(weights) for weights in new if weights._inputs), snapshot)
+    return identities, [f"Read from {file}: {shape}." for shape, file in shapes.items()]
 
 
 def _notes(chain: Chain, has_snapshots: bool) -> list[str]:
@@ -84,6 +103,8 @@ def information(
     digits: int = 15,
     method: str = "float",
     parameters: Mapping[Any, Any] | None = None,
+    labels: str | None = None,
+    output: str | os.PathLike[str] | None = None,
     jobs: int = 1,
     time_budget: float | None = None,
 ) -> Information:
@@ -91,6 +112,7 @@ def information(
 
     In the first two the layer is seen through Gaussian noise of variance `readout`, by default the model's noise.
     Each of the `snapshots` is a .npz file or a list of matrices, which take the place of the model's weights.
+    `labels` is as in `Layer`, for snapshots in text. `output` is as in `sweep`.
 
     >>> from symglm import Layer, Model
     >>> model = Model("normal()", [Layer("z", alpha=1, weights="orthogonal")], noise=1)
@@ -99,14 +121,17 @@ def information(
     """
     model, digits, runner = as_model(model, parameters), as_digits(digits), Runner(jobs)
     method_named(method)
+    check_labels(labels)
     chain = Chain.of(model)
     noise = chain.noise if readout is None else as_non_negative(readout, "The read-out noise")
     tasks, notes = ([None], ()) if snapshots is None else in_order(snapshots)
-    for index, snapshot in enumerate(tasks if snapshots is not None else ()):
-        with located(_place(index, snapshot)):
-            with_snapshot(model, snapshot)._bound()
+    files = [*model._files, *map(as_path, filter(is_path, tasks))]
+    target = None if output is None else writable(output, (".csv", ".json"), files)
+    heading = heading_of("symglm information", FORMAT_VERSION, method, digits, model=repr(model))
     with runtime.time_budget(time_budget):
-        outcomes = runner.outcomes(partial(_measured, model, noise, digits, method), tasks)
+        identities, shapes = _inspected(model, [] if snapshots is None else tasks, labels)
+        journal = None if target is None else Journal(target, [heading, str(noise), identities])
+        outcomes = runner.outcomes(partial(_measured, model, noise, digits, method, labels), tasks, journal)
     rows, failures = list[Record](), []
     for index, (snapshot, (record, _, is_refused)) in enumerate(zip(tasks, outcomes, strict=True)):
         error = {"error": record["error"]} if "error" in record else {}
@@ -117,14 +142,14 @@ def information(
         origin = {} if snapshots is None else {"snapshot": str(index), "file": str(snapshot) * is_path(snapshot)}
         for layer, values in enumerate(record.get("layers", [{}] * len(chain.sources))):
             rows.append(origin | {"layer": str(layer)} | values | error)
-    heading = heading_of("symglm information", FORMAT_VERSION, method, digits, model=repr(model)) | {
+    heading |= {
         "readout": str(noise),
         "inputs": ["layer"] if snapshots is None else ["snapshot", "layer"],
         "shape": [len(tasks)] * (snapshots is not None) + [len(chain.sources)],
         "columns": [*QUANTITIES, *["file"] * (snapshots is not None)],
-        "notes": [*notes, *_notes(chain, snapshots is not None)],
+        "notes": [*notes, *shapes, *_notes(chain, snapshots is not None)],
     }
-    result = Information._of(heading, rows)
+    result = Information._of(heading, rows)._saved(journal, outcomes)
     if failures:
         raise AccuracyError("\n  ".join(failures[:3]), result)
     return result

@@ -2,14 +2,15 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 import symglm
-from symglm.batch.runner import Record
+from symglm.batch.journal import Journal
+from symglm.batch.runner import Outcome, Record
 from symglm.errors import InputError, suggestion
 from symglm.files.text import aligned, csv_text
 from symglm.inputs.axes import described
@@ -47,6 +48,7 @@ class Rows:
     """Held as JSON text, which makes it immutable and picklable, and the same after a resumed run."""
 
     _document: str
+    _notice: str = field(default="", compare=False)
     _UNGRADED: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
@@ -105,6 +107,13 @@ class Rows:
         """What a file with this suffix holds."""
         return self.csv() if suffix == ".csv" else self._document
 
+    def _saved(self, journal: Journal | None, outcomes: Sequence[Outcome], **options: bool) -> Self:
+        """Writes the output file, if there is one. The `_notice` then says where the rows went."""
+        if journal is None:
+            return self
+        text, is_final = self._text(journal.output.suffix.lower(), **options), all(o.is_final for o in outcomes)
+        return replace(self, _notice=journal.save(text, bool(self.failures), is_final))
+
     def _summary(self, title: str, columns: Sequence[str]) -> str:
         document = self.to_json()
         names, rows = [*document["inputs"], *columns], document["rows"]
@@ -113,4 +122,4 @@ class Rows:
             lines[_SHOWN_ROWS // 2 : -_SHOWN_ROWS // 2] = [["…"] * len(names)]
         grades = sorted({row[name]["grade"] for row in rows for name in columns if is_value(row.get(name))})
         heading = f"{title}: {len(rows)} rows, {' or '.join(grades) or 'failed'}, shown to 9 digits"
-        return "\n".join([heading, *aligned([names, *lines]), *self.failures[:3]])
+        return "\n".join([heading, *aligned([names, *lines]), *self.failures[:3], self._notice]).rstrip()

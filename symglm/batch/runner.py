@@ -7,13 +7,11 @@ from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from symglm import runtime
 from symglm.batch.journal import Journal
 from symglm.errors import AccuracyError, InputError, OutOfTimeError
-from symglm.files.writing import save_text
 from symglm.inputs.axes import Place, described
 from symglm.workers import process_count, workers
 
@@ -93,23 +91,10 @@ class Runner:
         return [done.get(index, Outcome({"error": cause}, is_final=False)) for index in range(len(tasks))]
 
     def grid(
-        self,
-        compute: Callable[[Any], Record],
-        places: Sequence[Place],
-        assemble: Callable[[list[Record]], Result],
-        request: Any,
-        output: Path | None,
-        written: Callable[[Result, str], str],
-        rounds: Rounds | None = None,
-    ) -> Result:
-        """Computes, assembles and saves a grid. `request` is JSON that identifies it; `written` takes a suffix."""
-        journal = None if output is None else Journal(output, [request, places])
+        self, compute: Callable[[Any], Record], places: Sequence[Place], journal: Journal | None, rounds: Rounds | None
+    ) -> list[Outcome]:
+        """As `outcomes`, with each place in its record. A grid that is refused everywhere is bad input."""
         outcomes = self.outcomes(compute, places, journal, rounds)
         if all(outcome.is_refused for outcome in outcomes):
             raise InputError(f"At {described(places[0])}: {outcomes[0].record['error']}")
-        result = assemble([place | outcome.record for place, outcome in zip(places, outcomes, strict=True)])
-        if output is not None and journal is not None:
-            save_text(output, written(result, output.suffix.lower()))
-            if all(outcome.is_final for outcome in outcomes):
-                journal.remove()
-        return result
+        return [each._replace(record=place | each.record) for place, each in zip(places, outcomes, strict=True)]

@@ -13,6 +13,7 @@ import numpy as np
 from symglm import runtime
 from symglm.batch.branches import number_branches
 from symglm.batch.following import STATE, Guess, rounds
+from symglm.batch.journal import Journal
 from symglm.batch.rows import Rows, heading_of
 from symglm.batch.runner import Record, Runner
 from symglm.errors import AccuracyError, ConvergenceError, InputError
@@ -113,7 +114,7 @@ def sweep(
 
     `vary` maps names to values: a sequence, "LOW:HIGH:COUNT" or "LOW:HIGH:COUNT:log". A point that fails, or that the
     time budget does not reach, is listed in `failures`. With a .csv or .json `output`, the same call resumes a run
-    that was stopped.
+    that was stopped. A run with failures never replaces the rows of another: it is written beside them.
 
     >>> from symglm import Layer, Model
     >>> line = sweep(Model("normal()", [Layer("z", alpha=1)], noise="d"), {"d": ["1/2", "4/3"]})
@@ -131,12 +132,10 @@ def sweep(
         "shape": shape,
         "columns": [*MODEL_RESULTS, _INFORMED, "hard"],
     }
-
-    def assemble(records: list[Record]) -> Sweep:
-        number_branches(records, shape[-1])
-        return Sweep._of(heading, [{key: record[key] for key in record if key != STATE} for record in records])
-
-    target = None if output is None else writable(output, (".csv", ".json"))
     points, compute = places(axes), partial(_solved, model, digits, method)
+    journal = None if output is None else Journal(writable(output, (".csv", ".json"), model._files), [heading, points])
     with runtime.time_budget(time_budget):
-        return runner.grid(compute, points, assemble, heading, target, Sweep._text, partial(rounds, points, shape[-1]))
+        outcomes = runner.grid(compute, points, journal, partial(rounds, points, shape[-1]))
+    number_branches(records := [outcome.record for outcome in outcomes], shape[-1])
+    rows = [{key: record[key] for key in record if key != STATE} for record in records]
+    return Sweep._of(heading, rows)._saved(journal, outcomes)

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from symglm import runtime
+from symglm.batch.journal import Journal
 from symglm.batch.rows import Rows, heading_of
 from symglm.batch.runner import Runner
 from symglm.batch.subject import Subject
@@ -132,8 +133,9 @@ def table(
         "inputs": list(axes),
         "columns": wanted + ["confirmed"] * bool(confirm),
     }
-    assemble, written = partial(Table._of, heading), partial(Table._text, standalone=standalone)
     compute = partial(table_row, about, wanted, digits, method, bool(confirm))
     points = [place for place in places(axes) if _exists(place, about)]
+    journal = None if target is None else Journal(target, [heading, points])
     with runtime.time_budget(time_budget):
-        return runner.grid(compute, points, assemble, heading, target, written)
+        outcomes = runner.grid(compute, points, journal, None)
+    return Table._of(heading, [outcome.record for outcome in outcomes])._saved(journal, outcomes, standalone=standalone)

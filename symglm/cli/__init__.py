@@ -13,10 +13,11 @@ import typer
 from symglm.cli import commands
 from symglm.cli.application import APPLICATION
 from symglm.cli.flags import SHORT_FLAGS
-from symglm.cli.terminal import prepare_streams, tell
+from symglm.cli.terminal import prepare_streams, release_streams, tell
 from symglm.errors import AccuracyError, InputError
+from symglm.files.writing import DiskError
 
-BAD_INPUT, INACCURATE, INTERNAL_ERROR, INTERRUPTED = 2, 3, 70, 130
+BAD_INPUT, INACCURATE, INTERNAL_ERROR, CANNOT_WRITE, INTERRUPTED, CLOSED_PIPE = 2, 3, 70, 74, 130, 141
 
 
 @cache
@@ -41,9 +42,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         _command().main(_shield_formulas(sys.argv[1:] if arguments is None else arguments), prog_name="symglm")
     except SystemExit as finished:
-        status = int(finished.code or 0)
+        # Typer exits with 1 on a closed pipe, which here would mean a disagreement.
+        status = CLOSED_PIPE if isinstance(finished.__context__, BrokenPipeError) else int(finished.code or 0)
     except KeyboardInterrupt:
         status = INTERRUPTED
+    except (DiskError, OSError) as error:
+        tell(f"Error: {error if isinstance(error, DiskError) else f'Reading or writing failed: {error}.'}")
+        return CANNOT_WRITE
     except (InputError, AccuracyError) as error:
         tell(f"Error: {error}")
         return BAD_INPUT if isinstance(error, InputError) else INACCURATE
@@ -56,6 +61,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         tell(f"Internal error: {type(error).__name__}: {error}")
         tell("This is a fault in symglm. `python -X dev -m symglm ...` shows where.")
         return INTERNAL_ERROR
+    finally:
+        release_streams()
     if status == INTERRUPTED:
         tell("Interrupted.")
     return status

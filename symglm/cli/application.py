@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from enum import Enum
 from functools import partial
+from importlib import import_module
 from inspect import Parameter, Signature
 from typing import Annotated, Any
 
@@ -10,15 +11,18 @@ import typer
 from typer.core import TyperGroup
 
 import symglm as sg
-from symglm.cli.terminal import showing_progress
+from symglm import runtime
+from symglm.cli.terminal import showing_progress, tell
 from symglm.errors import InputError
+from symglm.files.paths import as_path
+from symglm.files.writing import spare_inputs
 
 Action = Callable[..., None]
 
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        print(f"symglm {sg.__version__}")
+        print(f"symglm {sg.__version__}", flush=True)
         raise typer.Exit
 
 
@@ -29,7 +33,7 @@ def _root(
 ) -> None:
     """Derived formulas and certified values for multilayer generalized linear models.
 
-    Exit status: 0 done, 1 check found a disagreement, 2 bad input, 3 accuracy not reached.
+    Exit status: 0 done, 1 check found a disagreement, 2 bad input, 3 accuracy not reached, 74 cannot write.
     """
 
 
@@ -62,17 +66,31 @@ def _assignments(texts: list[str] | None, flag: str, form: str) -> dict[str, str
     return found
 
 
+def _loaded(path: Any, keywords: dict[str, Any]) -> Any:
+    """The model. It says what shapes were read, and refuses an output that is one of its files."""
+    model = sg.load(path)
+    for number, layer in enumerate(model.layers, 1):
+        if layer.weights and layer.weights._file:
+            tell(f"Layer {number}: read the {layer.weights}.")
+    for output in filter(None, map(keywords.get, ("output", "plot"))):
+        spare_inputs(as_path(output), [*model._files, *map(as_path, keywords.get("snapshots") or ())])
+    return model
+
+
 def _keywords(given: dict[str, Any]) -> dict[str, Any]:
     """The flags as the library takes them. A MODEL, or a FORMULA with its --random, becomes the `subject`."""
     keywords = {name: value.value if isinstance(value, Enum) else value for name, value in given.items()}
     if "parameters" in keywords:
         keywords["parameters"] = _assignments(keywords["parameters"], "--set", "NAME=VALUE")
-    with showing_progress():
+    import_module("symglm.inputs.file")  # Reading the input counts against the time budget, but starting up does not.
+    with showing_progress(), runtime.time_budget(budget := keywords.get("time_budget")):
         if "model" in keywords:
-            keywords["subject"] = sg.load(keywords.pop("model"))
+            keywords["subject"] = _loaded(keywords.pop("model"), keywords)
         if "formula" in keywords:
             random = _assignments(keywords.pop("random"), "--random", "NAME=DISTRIBUTION")
             keywords["subject"] = sg.Channel(keywords.pop("formula"), random)
+        if budget is not None:
+            keywords["time_budget"] = max(runtime.seconds_left(), 1e-9)
     return keywords
 
 

@@ -3,13 +3,14 @@
 import codecs
 import io
 import json
+import os
 import re
 import sys
 import threading
 import time
 import unicodedata
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -46,8 +47,19 @@ def prepare_streams() -> None:
             stream.reconfigure(errors="symglm.spell_out")
 
 
+def release_streams() -> None:
+    """Drops what could not be written, or Python would try again as it exits and change the status to 120."""
+    for stream in filter(None, (sys.__stdout__, sys.__stderr__)):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
 def tell(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    """A message that cannot be shown stops no work."""
+    with suppress(OSError):
+        print(message, file=sys.stderr, flush=True)
 
 
 class _Progress(threading.Thread):
@@ -108,22 +120,26 @@ def deliver(
     The file `plot` gets the figure of `drawn`, which is the result unless it is given.
     """
 
-    def hand_over(result: Result) -> None:
+    def hand_over(result: Result, has_failed: bool) -> None:
+        if notice := getattr(result, "_notice", ""):
+            tell(notice)
         use(result)
-        if plot is not None:
+        if figure is not None:
+            target = figure.with_stem(f"{figure.stem}.unfinished") if has_failed and figure.exists() else figure
             with showing_progress():
-                sg.plot(result if drawn is None else drawn, plot)
+                sg.plot(result if drawn is None else drawn, target)
+            if target != figure:
+                tell(f"Kept {figure} as it was, since this run did not finish. Drew {target}.")
 
-    if plot is not None:
-        figure_file(plot)
+    figure = None if plot is None else figure_file(plot)
     try:
         with showing_progress():
             result = compute()
     except AccuracyError as error:
         if error.result is not None:
-            hand_over(error.result)
+            hand_over(error.result, has_failed=True)
         raise
-    hand_over(result)
+    hand_over(result, has_failed=bool(getattr(result, "failures", ())))
     return result
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from symglm import limits
 from symglm.errors import InputError
 from symglm.files.numerals import is_absent, is_numeral
 
@@ -13,11 +14,16 @@ _SPACES = " "
 _SEPARATORS = ("\t", ";", ",", "|", _SPACES)
 # A spreadsheet's error is no comment. Nor is the banner of a Matrix Market file, whose rows are not the matrix's.
 _NO_COMMENT = r"(?![A-Z/0]+[!?]|N/A|%?MatrixMarket)"
-_COMMENT, _REMARK = re.compile(rf"\s*\"?([#%!]+{_NO_COMMENT}|//)"), re.compile(rf"#{_NO_COMMENT}.*")
+_COMMENT = re.compile(rf"\s*\"?([#%!]+{_NO_COMMENT}|//)")
+# After the numbers. With no word behind it, % may mean per cent.
+_REMARK = re.compile(rf"(#{_NO_COMMENT}|\s% ?[A-Za-z]).*")
 # Commas beside spaces that separate, or a number such as 1,05 that no list would hold.
 _DECIMAL_COMMA = re.compile(r"[^,\s]\s+[^,\s]|,0[0-9]")
 MAYBE_DECIMAL_COMMAS = "Commas may be decimal marks here. Write 0.5, and use one kind of separator."
-_HEADER_LINES = 1000
+TOO_MANY_ROWS = f"A table is limited to {limits.GRID_POINTS} rows."
+_HEADER_LINES, _NAMED_COMMENTS = 1000, 12
+# A line that is empty or drawn across the table. A lone dash or a pair of quotes stands for a missing number.
+_RULE = re.compile(r"(?:[\s|+:,;=_─-╿]|-{3,}+|(?<=[:|+])-++|-++(?=[:|+]))*+")
 
 Row = tuple[int, list[str]]
 
@@ -34,7 +40,7 @@ class Header:
 
 def _reader(lines: Sequence[str], separator: str) -> Any:
     if separator == _SPACES:
-        lines = [" ".join(line.partition(" #")[0].split()) for line in lines]
+        lines = [" ".join(re.split(" #| % ?[A-Za-z]", line)[0].split()) for line in lines]
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
@@ -44,15 +50,19 @@ def _cells(line: str, separator: str) -> list[str]:
 
 def bare_cells(line: str) -> list[str]:
     """The cells of a line that has no header to show what separates them. A comment has none."""
-    line = "" if _COMMENT.match(line) else _REMARK.sub("", line).replace("−", "-").strip().rstrip(",; \t")
+    if _COMMENT.match(line) or line.startswith("sep="):
+        return []
+    line = _REMARK.sub("", line).replace("−", "-").strip().rstrip(",; \t")
     # A spreadsheet quotes a whole line that was pasted into one cell.
     line = line[1:-1] if re.fullmatch('"[^"]+"', line) else line
     separator = next((mark for mark in ";|," if mark in line), _SPACES)
     if separator == "," and re.search(r"\t(?<=[^,\s]\t)[^,\s]", line):
         separator = "\t"
+    elif separator == _SPACES and line[:1].isalpha() and "\t" in line:
+        separator = "\t"  # Labels may hold spaces.
     elif separator == "," and _DECIMAL_COMMA.search(line) and not re.search("[A-Za-z]{2}", line):
         raise InputError(MAYBE_DECIMAL_COMMAS)
-    return [cell.strip('"') for cell in line.split()] if separator == _SPACES else _cells(line, separator)
+    return line.split() if separator == _SPACES and '"' not in line else _cells(line, separator)
 
 
 def _fitted(cells: list[str], header: Header, separator: str) -> list[str] | None:
@@ -101,13 +111,14 @@ def _start(lines: Sequence[str], is_known: Callable[[str], bool]) -> tuple[Heade
         new = list(_headers(index + 1, line, is_known))
         if not new and not _COMMENT.match(line) and (fit := _best_fit(line, headers)):
             return fit
-        headers = sorted([*headers, *new], key=lambda header: len(header.used))[-20:]
+        if all(line != lines[earlier.line - 1] for earlier in headers):
+            headers = sorted([*headers, *new], key=lambda header: len(header.used))[-20:]
     return (headers[-1], _SPACES) if headers and len(lines) <= _HEADER_LINES else None
 
 
 def _is_data(cells: Sequence[str], header: Header, separator: str) -> bool:
     """Among rows that spaces separate, a sentence that mentions a number is still text."""
-    if cells and all(map(is_absent, cells)):
+    if all(is_absent(cell) or not cell.strip("-") for cell in cells):
         return True
     numerals = sum(map(is_numeral, cells))
     if separator != _SPACES or not numerals or is_numeral(cells[0]):
@@ -136,23 +147,36 @@ def _wrong_width(number: int, count: int, header: Header, separator: str) -> Inp
     )
 
 
+def _unreadable(number: int, line: str, header: Header, is_known: Callable[[str], bool]) -> InputError:
+    if not line[:1].isalpha() and _best_fit(line, [header]):
+        return InputError(f"Line {number} does not separate its cells as the other rows do.")
+    if any(len(other.used) > 1 for other in _headers(number, line, is_known)):
+        return InputError(f"Line {number} is a second header, unlike that in line {header.line}.")
+    return InputError(f"Line {number} is not a row of numbers: {line.strip()!r:.60}. Start a remark with #.")
+
+
 def read_delimited(
     lines: Sequence[str], is_known: Callable[[str], bool]
 ) -> tuple[list[str], list[Row], list[int]] | None:
-    """The titles, the rows with their line numbers, and the lines of text among them. None if no title is known."""
+    """The titles, the rows with their line numbers, and the comments that look like rows. None if no title is known."""
     if (start := _start(lines, is_known)) is None:
         return None
     header, separator = start
-    rows, skipped = [], []
+    rows, comments = list[Row](), list[int]()
     for number, cells in _records(lines, header, separator):
-        if _is_data(cells, header, separator):
-            if (fitted := _fitted(cells, header, separator)) is None:
-                raise _wrong_width(number, len(cells), header, separator)
+        line = lines[number - 1]
+        if _COMMENT.match(line):
+            comments += [number] * (len(comments) < _NAMED_COMMENTS and bool(_best_fit(line, [header])))
+        elif (
+            _RULE.fullmatch(line) or (len(cells) > 1 and not any(cells)) or cells[: len(header.titles)] == header.titles
+        ):
+            continue
+        elif not _is_data(cells, header, separator):
+            raise _unreadable(number, line, header, is_known)
+        elif (fitted := _fitted(cells, header, separator)) is None:
+            raise _wrong_width(number, len(cells), header, separator)
+        elif len(rows) == limits.GRID_POINTS:
+            raise InputError(TOO_MANY_ROWS)
+        else:
             rows.append((number, fitted + [""] * (len(header.titles) - len(fitted))))
-        elif any(re.search(r"\w", cell) for cell in cells) and cells[: len(header.titles)] != header.titles:
-            if _best_fit(lines[number - 1], [header]):
-                raise InputError(f"Line {number} does not separate its cells as the other rows do.")
-            if any(len(other.used) > 1 for other in _headers(number, lines[number - 1], is_known)):
-                raise InputError(f"Line {number} is a second header, unlike that in line {header.line}.")
-            skipped.append(number)
-    return header.titles, rows, skipped
+    return header.titles, rows, comments

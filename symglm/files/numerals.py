@@ -13,6 +13,7 @@ Number = Fraction | float
 
 _NUMERAL = re.compile(
     r"(?P<sign>[+-]?)(?P<digits>[0-9][0-9.,]*|[.,][0-9]+)"
+    r"(?:``?(?:-?[0-9]+\.?[0-9]*)?)?"  # Mathematica's mark of precision.
     # Fortran writes D or Q for E, and no letter before an exponent of three digits; Julia f, Mathematica *^.
     r"(?:(?:[edqf]|\*\^|(?=[+-][0-9]{3}$)) ?(?P<exponent>[+-]?[0-9]+)|/(?P<denominator>[0-9]+))?"
 )

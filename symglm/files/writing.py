@@ -1,12 +1,18 @@
 """Writes result files so that a failure never leaves half of one."""
 
+import errno
 import os
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from symglm.errors import InputError
+from symglm.files.paths import as_path
+
+
+class DiskError(InputError):
+    """The disk is full or faulty (exit status 74)."""
 
 
 @contextmanager
@@ -15,14 +21,21 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+        kind = DiskError if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO) else InputError
+        raise kind(f"Cannot write {path}: {error.strerror}.") from None
 
 
-def writable(path: Any, suffixes: Collection[str]) -> Path:
-    """Refuses, before any work is done, a file that could not be written."""
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"Expected the path of a file, not {path!r:.40}.")
-    target = Path(path)
+def spare_inputs(target: Path, inputs: Iterable[Path]) -> None:
+    """Refuses an output that is one of the inputs, under any name or link."""
+    for source in inputs:
+        with suppress(OSError):
+            if target.samefile(source):
+                raise InputError(f"Writing {target} would overwrite the input {source}. Choose another name.")
+
+
+def writable(path: Any, suffixes: Collection[str], inputs: Iterable[Path] = ()) -> Path:
+    """Refuses, before any work is done, a file that could not or must not be written."""
+    spare_inputs(target := as_path(path), inputs)
     if target.suffix.lower() not in suffixes:
         raise InputError(f"The name {target} must end in {' or '.join(suffixes)}, which sets the format.")
     with writing(target):

@@ -9,7 +9,8 @@ from typing import Any
 
 from symglm import limits
 from symglm.errors import InputError, suggestion
-from symglm.inputs.network import Layer, Model, located
+from symglm.files.paths import BACKSLASHES, as_path, located
+from symglm.inputs.network import Layer, Model
 from symglm.inputs.weights import as_weights
 
 FORMAT_VERSION = 1
@@ -20,10 +21,9 @@ _DOUBLE_BRACKETS = "Start each layer with [[layer]], in double brackets."
 
 def load(path: str | os.PathLike[str]) -> Model:
     """Read a model file."""
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"Expected the path of a model file, not {path!r:.40}.")
+    file = as_path(path, "a model file")
     with located(str(path)):
-        return _model(_read_table(Path(path)), Path(path).parent)
+        return _model(_read_table(file), file.parent)._read_from(file.resolve())
 
 
 def _read_table(path: Path) -> dict[str, Any]:
@@ -51,6 +51,8 @@ def _explained(error: tomllib.TOMLDecodeError, text: str) -> str:
     hint = 'Formulas and fractions go in straight quotes, as in "1/2", and decimals are written as 0.5.'
     if line.strip() == "[layer]":
         hint = _DOUBLE_BRACKETS
+    elif "\\" in line:
+        hint = BACKSLASHES if re.search("weights|matrix|eigenvalues", line) else "Write formulas as text, not as LaTeX."
     elif "\xa0" in line:
         hint = "The line holds a no-break space: type an ordinary one."
     elif "overwrite" in str(error):

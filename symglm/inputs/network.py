@@ -1,8 +1,8 @@
 """Layers, and the multilayer model that they form."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import sympy as sp
@@ -12,6 +12,7 @@ from symglm.algebra.functions import z
 from symglm.algebra.order import sign
 from symglm.algebra.taping import as_terms
 from symglm.errors import InputError
+from symglm.files.paths import located as located
 from symglm.formula.terms import Term
 from symglm.inputs.channel import Channel, as_prior
 from symglm.inputs.distribution import Distribution
@@ -19,14 +20,7 @@ from symglm.inputs.parameters import as_values, check_all_set, check_known
 from symglm.inputs.reading import as_term, faithful
 from symglm.inputs.weights import Weights, as_weights, is_near
 
-
-@contextmanager
-def located(place: str) -> Iterator[None]:
-    """Put `place` in front of any InputError."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None
+_TRANSPOSED = "Is a matrix transposed? Save it with the shape (outputs, inputs), unlike Keras and Flax."
 
 
 def _as_size(given: Any, name: str, may_be_zero: bool = False) -> tuple[sp.Expr, Term]:
@@ -47,15 +41,14 @@ def _fitted_alpha(weights: Weights | None, alpha: sp.Expr | None) -> sp.Expr | N
     if weights.kind == "matrix":
         ratio = sp.Rational(*weights._shape)
         if alpha is not None and not is_near(float(alpha), float(ratio)):
-            raise InputError(
-                f"alpha = {float(alpha):.12g} contradicts the {weights}, which has alpha = {ratio}: its rows are "
-                "the outputs. Leave the width out."
-            )
+            advice = _TRANSPOSED if is_near(float(alpha), float(1 / ratio)) else "Its rows are the outputs."
+            raise InputError(f"alpha = {float(alpha):.12g} contradicts the {weights}, of alpha = {ratio}. {advice}")
         return ratio
     if alpha is not None:
         outputs = alpha * weights._inputs
-        if is_near(float(outputs), weights._rank):
-            outputs = sp.Integer(weights._rank)
+        whole = round(min(float(outputs), weights._inputs))
+        if is_near(float(outputs), whole) and weights._rank <= whole <= (weights.values > 0).sum():
+            outputs = sp.Integer(whole)
         weights._positive_eigenvalues(int(sp.floor(outputs)))
         return outputs / weights._inputs
     return None
@@ -66,7 +59,8 @@ class Layer:
     """A channel, its width (`alpha` = n_ℓ/n_(ℓ−1), or `alpha_tilde` = n_ℓ/n_0) and its weights.
 
     The weights are i.i.d. Gaussian unless they are given as the matrix M of z = M·x, which fixes the width, as all
-    the eigenvalues of MᵀM, or as "orthogonal". {"matrix": path} and {"eigenvalues": path} read a file.
+    the eigenvalues of MᵀM, or as "orthogonal". {"matrix": path} and {"eigenvalues": path} read a file, and
+    a further key "labels" says whether its "first_row", its "first_column", "both" or "none" are labels.
 
     >>> Layer("tanh", weights=[[1, 0], [0, 2], [1, 1]]).alpha
     3/2
@@ -118,21 +112,23 @@ def _chained(layers: Sequence[Layer]) -> tuple[Layer, ...]:
     """The layers, once their sizes are found to agree wherever the widths are numbers."""
     chained, width = [], sp.S.One
     units, origin = sp.Dummy(), ""  # The number of inputs of the next layer, and what fixed it.
+    sides: tuple[int, ...] = ()  # Those of the matrix just below, if there is one.
     for number, layer in enumerate(layers, 1):
         ratio: sp.Expr = layer.alpha if layer.alpha_tilde is None else layer.alpha_tilde / width
         if (weights := layer.weights) is not None and weights._inputs is not None:
             with located(f"Layer {number}"):
                 if units.is_number and not is_near(float(units), weights._inputs):
-                    is_turned = weights.kind == "matrix" and is_near(float(units), weights._shape[0])
+                    is_turned = any(is_near(float(one), other) for one in (units, *sides) for other in weights._shape)
                     raise InputError(
                         f"The {weights} is for {weights._inputs} inputs, but layer {number - 1} has "
-                        f"{float(units):.12g} outputs, by {origin}.{' Is the matrix transposed?' * is_turned}"
+                        f"{float(units):.12g} outputs, by {origin}.{f' {_TRANSPOSED}' * is_turned}"
                     )
                 if layer.alpha_tilde is not None and ratio.is_number and (layer.alpha or ratio).is_number:
                     layer = Layer(layer.channel, ratio, weights=weights)
             ratio = ratio if layer.alpha is None else layer.alpha
             units, origin = sp.Integer(weights._inputs), f"the {weights} of layer {number}"
         chained.append(layer)
+        sides = weights._shape if weights is not None and weights.kind == "matrix" else ()
         units, width = units * ratio, width * ratio
     return tuple(chained)
 
@@ -146,6 +142,7 @@ class Model:
     noise: sp.Expr
     _values: tuple[tuple[sp.Symbol, sp.Expr], ...]
     _noise: Term = field(compare=False)
+    _file: Path | None = field(default=None, compare=False)
 
     def __init__(
         self, prior: Any, layers: Sequence[Layer], noise: Any = 0, parameters: Mapping[Any, Any] | None = None
@@ -192,7 +189,17 @@ class Model:
         """The same model with some parameters set to other values."""
         changes = as_values(values)
         check_known(changes, self.free_symbols)
-        return Model(self.prior, self.layers, self._noise, dict(self._values) | changes)
+        return Model(self.prior, self.layers, self._noise, dict(self._values) | changes)._read_from(self._file)
+
+    def _read_from(self, file: Path | None) -> "Model":
+        object.__setattr__(self, "_file", file)
+        return self
+
+    @property
+    def _files(self) -> list[Path]:
+        """Those that the model was read from, which no output may replace."""
+        files = [self._file, *(layer.weights._real_file for layer in self.layers if layer.weights)]
+        return [file for file in files if file is not None]
 
     def _bound(self) -> "Model":
         """The model with every parameter replaced by its value, and checked at those values."""
@@ -204,4 +211,4 @@ class Model:
                 layers.append(layer._bound(values))
         with located("The prior"):
             prior = self.prior._bound(values)
-        return Model(prior, layers, self._noise.with_values(as_terms(values)))
+        return Model(prior, layers, self._noise.with_values(as_terms(values)))._read_from(self._file)

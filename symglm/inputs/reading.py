@@ -11,6 +11,7 @@ from symglm.algebra.effort import limited_effort
 from symglm.algebra.functions import Typed, symbol, z
 from symglm.algebra.taping import taped, term_of
 from symglm.errors import InputError
+from symglm.files.paths import located
 from symglm.formula.exact import is_zero
 from symglm.formula.meaning import meaning
 from symglm.formula.parser import plain_number
@@ -66,10 +67,8 @@ def as_formula(given: Any) -> sp.Expr:
 
 def as_number(given: Any, name: str) -> sp.Expr:
     """An exact real constant; `name` says in an error what it was for."""
-    try:
+    with located(name):
         number = faithful(as_term(given))
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
     if number.free_symbols:
         raise InputError(f"{name} must be a number, not '{number}'.")
     return number

@@ -1,16 +1,17 @@
 """Snapshots: the weights of one model at successive moments of its training."""
 
+import glob
 import os
 import re
 from collections.abc import Iterable, Mapping
-from itertools import islice
-from pathlib import Path
+from itertools import chain, islice
 from typing import Any
 
 from symglm import limits
 from symglm.errors import InputError
 from symglm.files.arrays import as_doubles, read_archive, read_array
-from symglm.inputs.network import Layer, Model, located
+from symglm.files.paths import as_path, is_path, located
+from symglm.inputs.network import Layer, Model
 
 
 def _by_number(name: Any) -> list[Any]:
@@ -23,15 +24,24 @@ def _are_numbered(names: Iterable[Any]) -> bool:
     return len({tuple(_by_number(name)[::2]) for name in names}) == 1
 
 
-def is_path(given: Any) -> bool:
-    return isinstance(given, str | os.PathLike)
+def _is_pattern(given: Any) -> bool:
+    return is_path(given) and bool(re.search(r"[*?\[]", str(given))) and not os.path.exists(as_path(given))
+
+
+def _matches(snapshot: Any) -> list[Any]:
+    """The shells of Windows leave a pattern such as epoch*.npz to the program."""
+    found = sorted(glob.glob(str(as_path(snapshot))), key=_by_number) if _is_pattern(snapshot) else [snapshot]
+    if not found:
+        raise InputError(f"No file matches {snapshot}.")
+    return found
 
 
 def in_order(snapshots: Any) -> tuple[list[Any], tuple[str, ...]]:
     """The snapshots, and a note if the alphabetical order of a shell's wildcard had to be undone."""
+    snapshots = [snapshots] if _is_pattern(snapshots) else snapshots
     if is_path(snapshots) or isinstance(snapshots, Mapping) or not isinstance(snapshots, Iterable):
         raise InputError("The snapshots are a list, and each is a .npz file or a list of matrices.")
-    listed = list(islice(snapshots, limits.SNAPSHOTS + 1))
+    listed = list(islice(chain.from_iterable(map(_matches, snapshots)), limits.SNAPSHOTS + 1))
     if not 1 <= len(listed) <= limits.SNAPSHOTS:
         raise InputError(f"Give from 1 to {limits.SNAPSHOTS} snapshots.")
     if all(map(is_path, listed)) and _are_numbered(listed):
@@ -47,10 +57,10 @@ def _letters(name: Any) -> str:
     return "".join(filter(str.isalnum, str(name)))
 
 
-def _named_arrays(snapshot: Any) -> dict[Any, Any]:
+def _named_arrays(snapshot: Any, labels: str | None) -> dict[Any, Any]:
     if is_path(snapshot):
-        path = Path(snapshot)
-        snapshot = read_archive(path) if path.suffix.lower() == ".npz" else [read_array(path)]
+        path = as_path(snapshot)
+        snapshot = read_archive(path) if path.suffix.lower() == ".npz" else [read_array(path, labels)]
     if isinstance(snapshot, Mapping):
         return {
             name: snapshot[name] for name in (sorted(snapshot, key=_by_number) if _are_numbered(snapshot) else snapshot)
@@ -71,9 +81,9 @@ def _replaced(layer: Layer, name: Any, given: Any) -> Layer:
         return Layer(layer.channel, layer.alpha, alpha_tilde=layer.alpha_tilde, weights=weights)
 
 
-def with_snapshot(model: Model, snapshot: Any) -> Model:
+def with_snapshot(model: Model, snapshot: Any, labels: str | None) -> Model:
     """A snapshot has an array for every layer, or for each layer that the model gives a matrix or eigenvalues."""
-    arrays, layers = _named_arrays(snapshot), list(model.layers)
+    arrays, layers = _named_arrays(snapshot, labels), list(model.layers)
     given = [k for k, layer in enumerate(layers) if layer.weights is not None and layer.weights.kind != "orthogonal"]
     places = range(len(layers)) if len(arrays) == len(layers) else given
     if len(arrays) != len(places) or not arrays:

@@ -2,11 +2,11 @@
 
 import hashlib
 import math
-import os
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from fractions import Fraction
+from functools import cached_property
 from numbers import Rational
 from pathlib import Path
 from typing import Any, Literal
@@ -16,10 +16,12 @@ from numpy.typing import NDArray
 
 from symglm import limits
 from symglm.errors import InputError, suggestion
-from symglm.files.arrays import as_doubles, exact_rows, read_array
+from symglm.files.arrays import as_doubles, dense, exact_rows, is_text, read_array
+from symglm.files.labels import check_labels
+from symglm.files.paths import as_path, is_path, located
 
 _NAMES = ("orthogonal", "gaussian")
-_KEYS = ("matrix", "eigenvalues")
+_KEYS = ("matrix", "eigenvalues", "labels")
 _FORMS = 'Write weights = { matrix = "w.npy" }, { eigenvalues = "w.txt" }, "orthogonal" or "gaussian".'
 # What an eigenvalue solver may leave of a zero, as a share of the largest eigenvalue.
 _DOUBLE_ROUNDING, _SINGLE_ROUNDING = 1e-10, 1e-5
@@ -35,6 +37,7 @@ class Weights:
     _exact: tuple[Fraction, ...] = field(default=(), compare=False)
     _digest: str = ""
     _file: Path | None = field(default=None, compare=False)
+    _real_file: Path | None = field(default=None, compare=False)
 
     @property
     def values(self) -> NDArray[np.float64]:
@@ -57,7 +60,7 @@ class Weights:
         """n_(ℓ−1), if these weights fix it."""
         return self._shape[-1] or None
 
-    @property
+    @cached_property
     def _rank(self) -> int:
         """How many eigenvalues of a list are more than rounding."""
         return int(np.sum(self.values > _rounding(self.values)))
@@ -74,9 +77,14 @@ class Weights:
         return positive[:outputs]
 
 
+def _is_single(number: float) -> bool:
+    """Whether it could be a single-precision number, printed to any number of digits."""
+    return abs(float(np.float32(number)) - number) <= 10.0 ** int(Decimal(repr(number)).as_tuple().exponent)
+
+
 def _rounding(eigenvalues: NDArray[np.float64]) -> float:
-    with np.errstate(over="ignore"):
-        is_single = np.allclose(eigenvalues.astype(np.float32), eigenvalues, rtol=1e-15, atol=0)
+    with np.errstate(all="ignore"):
+        is_single = all(map(_is_single, eigenvalues.tolist()))
     return float(eigenvalues.max()) * (_SINGLE_ROUNDING if is_single else _DOUBLE_ROUNDING)
 
 
@@ -98,12 +106,11 @@ def _checked(doubles: NDArray[np.float64]) -> NDArray[np.float64]:
     return doubles + 0.0
 
 
-def _matrix(given: Any, file: Path | None) -> Weights:
-    matrix = as_doubles(given)
+def _matrix(matrix: NDArray[np.float64]) -> Weights:
     if matrix.ndim != 2:
         raise InputError(f"A matrix has two dimensions, (outputs, inputs), but this has shape {matrix.shape}.")
     doubles = _checked(matrix).tobytes()
-    return Weights("matrix", matrix.shape, doubles, (), hashlib.blake2b(doubles).hexdigest(), file)
+    return Weights("matrix", matrix.shape, doubles, (), hashlib.blake2b(doubles).hexdigest())
 
 
 def _exactly(number: Any, nearest: Any) -> Fraction:
@@ -116,8 +123,8 @@ def _exactly(number: Any, nearest: Any) -> Fraction:
     return Fraction(str(number))
 
 
-def _eigenvalues(given: Any, file: Path | None) -> Weights:
-    table = as_doubles(given)
+def _eigenvalues(table: NDArray[np.float64], rows: Iterable[Any]) -> Weights:
+    """`rows` hold the same numbers as they were typed, which may be more exactly."""
     if table.size != max(table.shape, default=0):
         raise InputError(
             f"Eigenvalues are one row or one column, but this has shape {table.shape}. Write decimals as 0.5, "
@@ -128,35 +135,38 @@ def _eigenvalues(given: Any, file: Path | None) -> Weights:
     values = _checked(table.ravel())
     if values.min() < -_rounding(values):
         raise InputError(f"The eigenvalue at index {values.argmin()} is negative, {values.min():g}, but MᵀM has none.")
-    typed = np.asarray([*exact_rows(file)] if file and file.suffix.lower() != ".npy" else given, dtype=object).ravel()
+    typed = np.asarray([*rows], dtype=object).ravel()
     exact = sorted(max(_exactly(*pair), Fraction(0)) for pair in zip(typed, exact_values(values), strict=True))
     digest = hashlib.blake2b(" ".join(map(str, exact)).encode()).hexdigest()
-    return Weights("eigenvalues", values.shape, np.sort(np.maximum(values, 0)).tobytes(), tuple(exact), digest, file)
+    return Weights("eigenvalues", values.shape, np.sort(np.maximum(values, 0)).tobytes(), tuple(exact), digest)
 
 
-def _of_kind(kind: str, given: Any, folder: Path) -> Weights:
-    build = _matrix if kind == "matrix" else _eigenvalues
-    file = folder / given if isinstance(given, str | os.PathLike) else None
-    try:
-        return build(read_array(file) if file else given, file)
-    except InputError as error:
-        raise InputError(f"{file or f'The {kind}'}: {error}") from None
+def _of_kind(kind: str, given: Any, folder: Path, labels: Any = None) -> Weights:
+    file = folder / as_path(given) if is_path(given) else None
+    with located(str(file or f"The {kind}")):
+        check_labels(labels)
+        if labels not in (None, "none") and not (file and is_text(file)):
+            raise InputError("Only a text file has labels.")
+        table = read_array(file, labels) if file else as_doubles(given)
+        typed = exact_rows(file, labels) if file and is_text(file) else [table if file else dense(given)]
+        weights = _matrix(table) if kind == "matrix" else _eigenvalues(table, typed)
+    return replace(weights, _file=file, _real_file=file and file.resolve())
 
 
 def as_weights(given: Any, folder: Path = Path()) -> Weights | None:
     """None stands for i.i.d. Gaussian weights. Paths start from `folder`."""
     if given is None or isinstance(given, Weights):
         return given
-    if isinstance(given, str | os.PathLike):
+    if is_path(given):
         if (name := str(given).strip().lower()) not in _NAMES:
             raise InputError(f"Unknown weights {str(given)!r:.60}. {_FORMS}")
         return Weights("orthogonal") if name == "orthogonal" else None
     if isinstance(given, Mapping):
         for key in given.keys() - set(_KEYS):
             raise InputError(f"Unknown key {key!r:.40} in the weights. {suggestion(str(key), _KEYS)}")
-        if len(given) != 1:
-            raise InputError(f"The weights take exactly one key. {_FORMS}")
-        return _of_kind(*next(iter(given.items())), folder)
+        if len(kinds := [key for key in given if key != "labels"]) != 1:
+            raise InputError(f"The weights take exactly one of the keys matrix and eigenvalues. {_FORMS}")
+        return _of_kind(kinds[0], given[kinds[0]], folder, given.get("labels"))
     if not hasattr(given, "shape") and not isinstance(given, list | tuple):
         raise InputError(f"Unknown weights {given!r:.60}. {_FORMS}")
     is_flat = len(given.shape) == 1 if hasattr(given, "shape") else not any(hasattr(row, "__len__") for row in given)

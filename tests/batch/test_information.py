@@ -110,6 +110,23 @@ def test_from_files_to_a_table_and_a_plot(run, write, tmp_path):
     assert "order of their numbers" in found["notes"][0] and "read-out noise 2" in plot.read_text()
 
 
+def test_a_pattern_is_expanded_where_the_shell_did_not(run, write, tmp_path):
+    for epoch in (10, 2, 1):
+        np.savez(tmp_path / f"epoch{epoch}.npz", *gains(epoch, 1))
+    found = run("information", write(MODEL), tmp_path / "epoch*.npz", "--json").json
+    assert [row["file"] for row in found["rows"][::3]] == [str(tmp_path / f"epoch{k}.npz") for k in (1, 2, 10)]
+    assert f"Read from {tmp_path / 'epoch1.npz'}: 2×2 matrix, 2×2 matrix." in found["notes"]
+    assert "No file matches" in run("information", write(MODEL), tmp_path / "step?.npz").err
+
+
+def test_the_labels_of_a_snapshot_in_text(run, write):
+    model = write('prior = "normal()"\nnoise = 1\nlayer = [{ activation = "z", alpha = 1 }]')
+    snapshot = write("0,3.0,0.0\n1,0.0,3.0\n", "w.csv")
+    assert "use --labels" in run("information", model, snapshot).err
+    rows = run("information", model, snapshot, "--labels", "first_column", "--json").json["rows"]
+    assert float(rows[1]["input_information"]["value"]) == pytest.approx(math.log(10) / 2)
+
+
 def test_the_plane_shows_each_layers_path(write):
     found = sg.information(sg.load(write(MODEL)), [gains(1, 1), gains(2, 3)])
     paths = [line.get_xydata() for line in sg.plot(found).axes[0].lines]

@@ -2,11 +2,13 @@
 
 import io
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from symglm.batch.subject import Subject
+from symglm.files import table_file
 
 RIGHT, WRONG = 5.00912e-9, 4.5689e-9
 FLAGS = ("--rtol", "1e-5", "--atol", "0")
@@ -51,6 +53,10 @@ FORMS = {
     "pandas to_json": lambda x: f'[{{"q":0.5,"r":100000000.0,"rho":1.0,"mmse":{x}}}]',
     "pandas to_json by columns": lambda x: f'{{"q":{{"0":0.5}},"r":{{"0":1e8}},"rho":{{"0":1}},"mmse":{{"0":{x}}}}}',
     "JSON lists": lambda x: f'{{"q": [0.5], "r": [1e8], "rho": [1], "mmse": [{x}]}}',
+    "JSON Lines": lambda x: f'{{"q":0.5,"r":100000000.0,"rho":1.0,"mmse":{x}}}\n',
+    "R's write.csv": lambda x: f'"","q","r","rho","mmse"\n"1",0.5,1e+08,1,{x}\n',
+    "Mathematica": lambda x: f"q,r,rho,mmse\n0.5`20,1.`15.95*^8,1`,{str(x).replace('e', '`6*^')}\n",
+    "Julia and % comments": lambda x: f"q r rho mmse\n% single\n0.5f0 1.0f8 1.0f0 {str(x).replace('e', 'f')}\n",
     "R": lambda x: f'"q" "r" "rho" "mmse"\n"1" 0.5 1e+08 1 {x}\n',
     "Fortran": lambda x: f" q r rho mmse\n  5.0D-1  1.0D+08  0.1d1  {x:.8E}\n".replace("E", "D"),
     "everything": lambda x: f"\ufeffRun 3\r\n\r\nN;Q;R;RHO;MMSE\r\n1;0,5;1,0D8;1;{commas(x).replace('e', 'D')}\r\n",
@@ -80,12 +86,12 @@ def test_the_right_mmse_passes_and_a_wrong_one_fails(form, check):
     assert check(FORMS[form](WRONG)).status == 1
 
 
-@pytest.mark.parametrize("cell", ["nan", "NaN", "-nan(ind)", "", "NA", "#DIV/0!", "inf", "********"])
+@pytest.mark.parametrize("cell", ["nan", "NaN", "-nan(ind)", "", "NA", "#DIV/0!", "inf", "********", "-"])
 def test_a_value_that_is_no_number_fails_beside_a_right_one(cell, check):
     assert check(f"q,r,rho,mmse\n0.5,1e8,1,{RIGHT}\n0.5,1e8,1,{cell}\n").status == 1
 
 
-@pytest.mark.parametrize("cell", ["nan", "NA", "None"])
+@pytest.mark.parametrize("cell", ["nan", "NA", "None", '""', "-", "--"])
 def test_so_it_does_in_a_single_column(cell, check):
     assert check(f"mmse\n{RIGHT}\n{cell}\n", "--q", 0.5, "--r", 1e8, "--rho", 1).status == 1
 
@@ -113,6 +119,12 @@ def test_so_it_does_in_a_single_column(cell, check):
         ("q,r,rho,mmse\n0.5,1e8,1,5e-9\n".encode("utf-16"), "not UTF-8"),
         ('{"q": [0.5, 0.5], "r": [1e8], "rho": [1, 1], "mmse": [1, 1]}', "row 2, r is missing"),
         ('[{"q": 0.5,}]', "not valid JSON"),
+        ('{"q": 0.5, "r": 1e8, "rho": 1, "mmse": 5e-9}\n{"q": 0.5, "r": 1e8, "rh', "not valid JSON"),
+        ('{"q": 0.5, "r": 1e8, "rho": 1, "mmse": 5e-9}\n{"failed": true}\n', "row 2, q is missing"),
+        ("q,r,rho,mmse\n0.5,1e8,1,5e-9\n(0.5),(1e8),(1),(7)\n", "Line 3 is not a row of numbers"),
+        ("q,r,rho,mmse\n0.5,1e8,1,5e-9\n?,?,?,?\n", "Line 3 is not a row of numbers"),
+        ("q r rho mmse\n0.5 1e8 1 5e-9\nno convergence at r = 5\n", "Line 3 is not a row of numbers"),
+        ("q,r,rho,mmse\na,b,c,d\nq,r,rho,mmse\n0.5,1e8,1,5e-9\n", "Line 2 is not a row of numbers"),
     ],
     ids=lambda case: repr(case)[:40],
 )
@@ -120,3 +132,25 @@ def test_an_empty_or_ambiguous_table_is_refused(content, cause, check):
     finished = check(content)
     assert (finished.status, finished.out) == (2, "")
     assert cause in finished.err
+
+
+def test_a_row_that_looks_like_a_comment_is_named(check):
+    notes = check(f"run,q,r,rho,mmse\n#1,0.5,1e8,1,7\nlast,0.5,1e8,1,{RIGHT}\n", "--json").json["notes"]
+    assert "Comments that hold numbers are not checked: line 2." in notes
+
+
+def test_a_row_of_latex_counts_below_a_comment_and_without_its_end(run, write):
+    text = (Path(__file__).parent / "samples" / "table-1-hidden.tex").read_text()
+    wrong = text.replace("\n$0.5$", "\n% edited\n$0.5$").replace(r"0.1335011 \pm 6\cdot 10^{-8}$ \\", "0.2 \\pm 0$")
+    assert run("check", "table", write(wrong, "table.tex"), "--method", "float").status == 1
+
+
+@pytest.mark.parametrize(
+    ("start", "row", "count", "end"),
+    [("r,mmse\n", "1,0.5\n", 8_000_000, ""), ("[", '{"r":1},', 2_000_000, "{}]"), ("", '{"r":1}\n', 2_000_000, "")],
+)
+def test_too_many_rows_are_refused_before_any_is_read(check, monkeypatch, start, row, count, end):
+    monkeypatch.setattr(table_file, "read_delimited", None)
+    monkeypatch.setattr(table_file, "json", None)
+    finished = check(start + row * count + end)
+    assert finished.status == 2 and "limited to 100000 rows" in finished.err

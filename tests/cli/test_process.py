@@ -36,8 +36,18 @@ def test_a_terminal_without_greek_letters_gets_their_names(start, monkeypatch):
     assert "--set 'sigma'" in child.communicate(timeout=60)[1]
 
 
-def test_a_closed_pipe_is_no_fault(start):
-    child = start("--version")
+@pytest.mark.parametrize("words", [["--version"], ["--help"], ["expect", "z"]], ids=str)
+def test_a_closed_pipe_is_no_fault_and_no_disagreement(start, words):
+    child = start(*words)
     child.stdout.close()
     assert "rror" not in child.stderr.read()
-    assert child.wait() != 70
+    assert child.wait() == 141
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_a_full_disk_is_named():
+    command = [sys.executable, "-m", "symglm", "--version"]
+    with open("/dev/full", "w") as full:
+        finished = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, check=False)
+        assert subprocess.run(command, stdout=full, stderr=full, check=False).returncode == 74
+    assert finished.returncode == 74 and finished.stderr.count("\n") == 1 and "No space left" in finished.stderr

@@ -38,6 +38,25 @@ def eigenvalues(name, alpha):
         '"1.5,-0.25"\n"0.1,2"\n"3,0"\n',
         "3/2,\t-1/4\n1*^-1,\t2\n3,\t0\n",
         "# poids estimés\n1.5 -0.25\n0.1 2\n3 0\n".encode("latin-1"),
+        ",0,1\n0,1.5,-0.25\n1,0.1,2.0\n2,3.0,0.0\n",
+        "\t0\t1\n0\t1.5\t-0.25\n1\t0.1\t2.0\n2\t3.0\t0.0\n",
+        ";0;1\n0;1,5;-0,25\n1;0,1;2,0\n2;3,0;0,0\n",
+        ",a,b\n7,1.5,-0.25\n3,0.1,2.0\n9,3.0,0.0\n",
+        "a,b\n1.5,-0.25\n0.1,2.0\n3.0,0.0\n",
+        "x,1.5,-0.25\ny,0.1,2.0\nz,3.0,0.0\n",
+        "     0     1\n0  1.5 -0.25\n1  0.1  2.00\n2  3.0  0.00",
+        '"","V1","V2"\n"1",1.5,-0.25\n"2",0.1,2\n"3",3,0\n',
+        '"";"V1";"V2"\n"1";1,5;-0,25\n"2";0,1;2\n"3";3;0\n',
+        '"V1" "V2"\n"1" 1.5 -0.25\n"2" 0.1 2\n"3" 3 0\n',
+        "1.5`20 -0.25`15.95\n1.`20.*^-1 2`\n3 0``20\n",
+        "1.5f0 -2.5f-1\n1.0f-1 2.0f0\n3.0f0 0.0f0\n",
+        "1.5 -0.25 % first\n0.1 2\n3 0\n",
+        "unit a\tunit b\n1.5\t-0.25\n0.1\t2\n3\t0\n",
+        '"unit a" "unit b"\n1.5 -0.25\n0.1 2\n3 0\n',
+        "sep=;\n1.5;-0.25;\n0.1;2;\n3;0;\n",
+        '{"0":1.5,"1":-0.25}\n{"1":2.0,"0":0.1}\n{"0":3.0,"1":0.0}\n',
+        "[1.5, -0.25]\n[0.1, 2]\n[3, 0]\n",
+        "[[1.5, -0.25],\n [0.1, 2], [3, 0]]",
     ],
 )
 def test_a_text_matrix_is_read_as_people_save_it(write, saved):
@@ -59,11 +78,120 @@ def test_a_text_matrix_is_read_as_people_save_it(write, saved):
         ('"1" "" "2"\n', "Line 1: A cell is empty"),
         ("%%MatrixMarket matrix coordinate real general\n2 2 1\n1 1 0.5\n", "Line 1: '%%MatrixMarket' is not"),
         ("1D0 1D999\n", "too large"),
+        (",a,b,c\n0,1.5,-0.25,\n1,0.1,2.0,\n", "Line 1 has 4 labels, but line 2 has 3 cells"),
+        ("0,\n1,\n2,\n", "only the numbers of the rows"),
+        ("1.5,2\n,\n3,4\n", "Line 2 has only empty cells"),
+        ("5 %\n7 %\n", "'%' is not"),
+        ("NA,NA\n1.5,2\n", "Line 1: 'NA' is not"),
+        ("True,1.5\nFalse,2\n", "Line 1: 'True' is not"),
+        ("x\n0,5\n1,5\n", "first column counts"),
+        ('{"a": 1.5}\n{"b": 2}\n', "the same keys"),
+        ('{"0": {"0": 1.5}}', "is not a decimal number"),
+        ("[[1.5, null]]", "'None' is not"),
     ],
 )
 def test_a_text_matrix_with_two_readings_or_none_is_refused(write, saved, cause):
     with pytest.raises(sg.InputError, match=re.escape(cause)):
         sg.Layer("z", weights={"matrix": write(saved, "w.txt")})
+
+
+@pytest.mark.parametrize(
+    ("saved", "edge", "labels"),
+    [
+        ("0,1.5,-0.25\n1,0.1,2.0\n2,3.0,0.0\n", "first column counts", "first_column"),
+        ("1 1.5 -0.25\n2 0.1 2\n3 3 0\n", "first column counts", "first_column"),
+        ("0.0e+00 1.5 -0.25\n1.0e+00 0.1 2\n2.0e+00 3 0\n", "first column counts", "first_column"),
+        ("0,1\n1.5,-0.25\n0.1,2.0\n3.0,0.0\n", "first row counts", "first_row"),
+        ("id,a,b\n0,1.5,-0.25\n1,0.1,2.0\n2,3.0,0.0\n", "first column counts", "both"),
+        ("unit,0,1\n0,1.5,-0.25\n1,0.1,2.0\n2,3.0,0.0\n", "first row and first column count", "both"),
+    ],
+)
+def test_an_edge_that_counts_is_ambiguous_until_the_advised_key_settles_it(run, write, saved, edge, labels):
+    path = write(saved, "w.csv")
+    refused = run("solve", write(model_text(matrix("w.csv"))))
+    assert refused.status == 2 and f"The {edge} from 0 or 1" in refused.err and f'labels = "{labels}"' in refused.err
+    settled = sg.load(write(model_text(f'weights = {{ matrix = "w.csv", labels = "{labels}" }}')))
+    assert settled.layers == (sg.Layer("z", weights=M),)
+    assert sg.Layer("z", weights={"matrix": path, "labels": labels}) == sg.Layer("z", weights=M)
+
+
+def test_an_edge_that_counts_may_be_numbers_and_the_shape_is_told(run, write):
+    write("1 2 3\n2 0.5 1\n", "w.txt")
+    model = write(model_text('weights = { matrix = "w.txt", labels = "none" }'))
+    assert sg.load(model).layers == (sg.Layer("z", weights=[[1, 2, 3], [2, 0.5, 1]]),)
+    assert "Layer 1: read the 2×3 matrix in" in run("solve", model, "--method", "float").err
+
+
+@pytest.mark.parametrize(
+    ("saved", "labels"),
+    [
+        (",0\n0,0.0\n1,0.1\n2,1.9\n", None),
+        ('"","x"\n"1",0\n"2",0.1\n"3",1.9\n', None),
+        ('"x"\n"1" 0\n"2" 0.1\n"3" 1.9\n', None),
+        ("eigenvalue\n0\n0.1\n1.9\n", None),
+        ("[0, 1.9, 0.1]", None),
+        ("0\n1.9\n0.1\n", "none"),
+        ("0.0\n0.1\n1.9\n", None),
+        ("0\n0.0\n0.1\n1.9\n", "first_row"),
+        ("0,0.0\n1,0.1\n2,1.9\n", "first_column"),
+    ],
+)
+def test_eigenvalues_as_pandas_and_r_save_them(write, saved, labels):
+    given = {"eigenvalues": write(saved, "e.csv")}
+    assert sg.Layer("z", 1, weights=given | {"labels": labels}).weights._exact == (0, Fraction("0.1"), Fraction("1.9"))
+    if labels:
+        with pytest.raises(sg.InputError, match="ambiguous"):
+            sg.Layer("z", 1, weights=given)
+
+
+@pytest.mark.parametrize("saved", ["1\n2\n3\n", "0 1 2\n", "0\n0\n1.5\n", "1\n0.5\n0.25\n"])
+def test_a_list_that_nothing_could_label_is_no_ambiguity(write, saved):
+    weights = sg.Layer("z", 1, weights={"eigenvalues": write(saved, "e.txt")}).weights
+    assert weights.values.tolist() == sorted(map(float, saved.split()))
+
+
+@pytest.mark.parametrize("form", ["{!s}", "{:g}", "{:.9g}", "{:.15g}", "{:.18e}"])
+def test_single_precision_eigenvalues_in_text_have_its_rounding(write, form):
+    text = "\n".join(map(form.format, np.float32([-7.323052e-08, 2.0229844e-07, 3.3126674, 11.307291])))
+    weights = sg.Layer("z", "1/2", weights={"eigenvalues": write(text, "e.txt")}).weights
+    assert weights._positive_eigenvalues(2) == pytest.approx([11.307291, 3.3126674], rel=1e-5)
+
+
+def test_double_precision_eigenvalues_keep_the_stricter_rounding():
+    with pytest.raises(sg.InputError, match="negative"):
+        sg.Layer("z", 1, weights=[np.pi, -1e-7])
+    assert sg.Layer("z", 1 / 3, weights=[1, 1e-6, 0, 0, 0, 0]).alpha == sp.Rational(1, 3)
+
+
+class Tensor:
+    """As in PyTorch, NumPy gets it only once it is dense and of another type than bfloat16."""
+
+    shape = M.shape
+
+    def __init__(self, is_sparse=True, dtype="torch.bfloat16"):
+        self.is_sparse, self.dtype = is_sparse, dtype
+
+    def to_dense(self):
+        return Tensor(False, self.dtype)
+
+    def double(self):
+        return Tensor(self.is_sparse, "torch.float64")
+
+    def __array__(self, dtype=None, copy=None):
+        if self.is_sparse or self.dtype == "torch.bfloat16":
+            raise TypeError("unsupported")
+        return M
+
+
+def test_a_tilde_is_the_home_folder(write, tmp_path, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    np.save(tmp_path / "w.npy", M)
+    write(model_text('weights = { matrix = "~/w.npy" }'))
+    write("r,mmse\n1,0.5\n", "mine.csv")
+    assert sg.load("~/model.toml").layers == (sg.Layer("z", weights=M),)
+    sg.information(sg.load("~/model.toml"), ["~/w.npy"], output="~/out.csv")
+    assert (tmp_path / "out.csv").exists() and sg.check("~/mine.csv", "normal()", "prior")
 
 
 def test_eigenvalues_are_exact_in_any_spelling(write):
@@ -74,6 +202,8 @@ def test_eigenvalues_are_exact_in_any_spelling(write):
 def test_every_kind_of_array_is_the_same_matrix(tmp_path):
     np.save(tmp_path / "w.npy", np.asfortranarray(M).astype(">f8"))
     kinds = [M.tolist(), list(M), scipy.sparse.csr_array(M), sp.Matrix(M), {"matrix": tmp_path / "w.npy"}]
+    np.savez_compressed(tmp_path / "w.npz", anything=M)
+    kinds += [Tensor(), {"matrix": tmp_path / "w.npz"}]
     assert {sg.Layer("z", weights=kind) for kind in kinds} == {sg.Layer("z", "3/2", weights=M)}
     assert sg.Layer("z", 2, weights="Gaussian") == sg.Layer("z", 2)
 
@@ -123,20 +253,36 @@ def test_a_rounded_quotient_is_the_exact_width():
         ([matrix("absent.npy")], "@absent.npy: There is no such file"),
         ([matrix("ragged.txt")], "@ragged.txt: Line 2: It has 1 numbers"),
         ([matrix("commas.txt")], "@commas.txt: Line 1: Commas may be decimal marks"),
-        ([matrix("title.txt")], "@title.txt: Line 1: 'weights' is not a decimal number"),
+        ([matrix("title.txt")], "@title.txt: Line 1 has 1 labels, but line 2 has 2 cells"),
         ([matrix("error.txt")], "@error.txt: Line 1: The cell #DIV/0! holds no number"),
         ([eigenvalues("gap.txt", 1)], '@gap.txt: Line 2: The cell "" holds no number'),
-        ([matrix("pandas.txt")], "@pandas.txt: The first row is 0, 1, 2"),
+        ([matrix("pandas.txt")], "@pandas.txt: The first row counts from 0 or 1"),
         (['alpha = 1\nweights = "m.npy"'], "Layer 1: Unknown weights 'm.npy'. Write weights = { matrix"),
         (['weights = { matrx = "m.npy" }'], "Did you mean 'matrix'"),
         (['weights = "orthogonal"'], "Layer 1: Give the width"),
+        ([matrix("m.npy") + '\nalpha = "2/3"'], "of alpha = 3/2. Is a matrix transposed?"),
+        ([matrix("m.npy") + '\nalpha_tilde = "2/3"'], "Is a matrix transposed?"),
+        ([matrix("m.npy"), matrix("keras.npy")], "of layer 1. Is a matrix transposed?"),
+        ([matrix("two.npz")], "@two.npz: It holds 2 arrays (weight, bias)"),
+        ([matrix(r"C:\Users\w.npy")], "Write a path with /"),
+        ([matrix(r"runs\new.npy")], "There is no such file. In double quotes a backslash"),
+        (['weights = { matrix = "m.npy", labels = true }'], "labels is one of none, first_row"),
+        (['weights = { matrix = "m.npy", labels = "both" }'], "Only a text file has labels"),
     ],
 )
 def test_bad_weights_name_the_layer_and_the_file(write, tmp_path, layers, cause):
     for name, array in {"m": M, "nan": np.where(M == 0.1, np.nan, M), "complex": M * 1j, "zero": 0 * M}.items():
         np.save(tmp_path / name, array)
+    np.save(tmp_path / "keras", np.ones((2, 5)))
+    np.savez(tmp_path / "two", weight=M, bias=M[0])
     write((tmp_path / "m.npy").read_bytes()[:-8], "cut.npy")
-    texts = {"two": "1 2", "negative": "1\n-1e-4", "ragged": "1 2\n3", "commas": "0,5 1,5", "title": "weights\n1"}
+    texts = {
+        "two": "1 2",
+        "negative": "1\n-1e-4",
+        "ragged": "5 2\n3",
+        "commas": "0,5 1,5",
+        "title": "weights\n5 2\n3 4",
+    }
     texts |= {"pandas": "0,1,2\n0.5,1,1", "error": "#DIV/0!,1\n2,3", "gap": '1\n""\n2'}
     for name, text in texts.items():
         write(text, f"{name}.txt")

@@ -5,18 +5,19 @@ from typing import Any
 
 import symglm as sg
 from symglm.cli.application import command
-from symglm.cli.flags import DIGITS, FOR_MANY_POINTS, METHOD, MODEL, PLOT, REQUIRED, SET, argument, flag
-from symglm.cli.terminal import deliver, require_all_rows, show, tell
-from symglm.files.writing import save_text, writable
+from symglm.cli.flags import DIGITS, FOR_MANY_POINTS, METHOD, MODEL, PLOT, REQUIRED, SET, argument, flag, one_of
+from symglm.cli.terminal import deliver, report, require_all_rows, show, tell
+from symglm.files.labels import LABELS
 
 _RANGES = "Once or twice. Add :log for equal ratios, or list: a=1,2,5."
+OUTPUT = flag("-o --output FILE", "A .csv or .json file. Such a run can resume.", Path)
 _SHARED = (PLOT, SET, DIGITS, METHOD.replace(default="float"), *FOR_MANY_POINTS)
 
 
 @command(
     MODEL,
     flag("--vary NAME=LOW:HIGH:COUNT", _RANGES, list[str], REQUIRED),
-    flag("-o --output FILE", "A .csv or .json file. Such a run can resume.", Path),
+    OUTPUT,
     *_SHARED,
 )
 def sweep(subject: Any, output: Path | None, plot: Path | None, as_json: bool, **keywords: Any) -> None:
@@ -27,8 +28,6 @@ def sweep(subject: Any, output: Path | None, plot: Path | None, as_json: bool, *
             tell("By the float method, so the values are estimates. --method certified proves them.")
         if as_json or output is None:
             show(result if as_json else result.csv(), as_json)
-        if output is not None:
-            tell(f"Wrote {output}.")
 
     require_all_rows(deliver(lambda: sg.sweep(subject, output=output, **keywords), use, plot))
 
@@ -37,17 +36,10 @@ def sweep(subject: Any, output: Path | None, plot: Path | None, as_json: bool, *
     MODEL,
     argument("snapshots", "[SNAPSHOT]...", "Files (.npz) with one matrix for each layer.", list[Path], None),
     flag("--readout D", "The variance of the read-out noise; the model's noise if left out."),
-    flag("-o --output FILE", "A .csv or .json file.", Path),
+    flag("--labels", "Which edges of a snapshot in text are labels.", one_of(*LABELS)),
+    OUTPUT,
     *_SHARED,
 )
-def information(subject: Any, snapshots: Any, output: Any, plot: Path | None, as_json: bool, **keywords: Any) -> None:
+def information(subject: Any, snapshots: Any, plot: Path | None, as_json: bool, **keywords: Any) -> None:
     """Each layer's entropy, and its information about the signal and the output."""
-    target = None if output is None else writable(output, (".csv", ".json"))
-
-    def use(result: Any) -> None:
-        show(result, as_json)
-        if target is not None:
-            save_text(target, result._text(target.suffix.lower()))
-            tell(f"Wrote {target}.")
-
-    deliver(lambda: sg.information(subject, snapshots or None, **keywords), use, plot)
+    report(lambda: sg.information(subject, snapshots or None, **keywords), as_json, plot)

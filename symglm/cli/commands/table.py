@@ -7,7 +7,7 @@ import symglm as sg
 from symglm.cli import flags
 from symglm.cli.application import command_by_kind, noise_for
 from symglm.cli.flags import FORMULA, PRIOR, RANDOM, REQUIRED, flag, one_of
-from symglm.cli.terminal import deliver, require_all_rows, show, tell
+from symglm.cli.terminal import deliver, require_all_rows, show
 from symglm.errors import InputError
 
 _SUFFIXES = {"csv": ".csv", "json": ".json", "latex": ".tex"}
@@ -47,8 +47,6 @@ def table(kind: str, subject: Any, format: str | None, standalone: bool, as_json
         raise InputError("--format, --json and --standalone ask for different formats.")
 
     def use(result: Any) -> None:
-        if output is not None:
-            tell(f"Wrote {output}.")
         if as_json or (output is None and "json" in asked):
             show(result, as_json=True)
         elif output is None:
