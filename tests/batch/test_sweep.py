@@ -173,6 +173,7 @@ def test_jobs_give_the_same_rows():
     assert not multiprocessing.active_children()
 
 
+@pytest.mark.slow
 def test_a_script_without_a_main_guard_is_told_so(write):
     model = 'sg.Model("normal()", [sg.Layer("z", alpha="a")], 1)'
     script = write(f'import symglm as sg\nsg.sweep({model}, "a=1,2", jobs=2)', "script.py")
