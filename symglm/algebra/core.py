@@ -70,21 +70,52 @@ def core_form(formula: sp.Basic) -> sp.Basic:
         taken = -arguments[1] / arguments[0]
         if taken.func in (Phi, Sigmoid):
             return arguments[0] * taken.func(-taken.args[0])
-    is_reciprocal = formula.is_Pow and arguments[1].is_negative
-    if (is_reciprocal or formula.func is sp.log) and (found := _constant_plus_exponential(arguments[0])):
-        constant, exponent = found
-        if is_reciprocal:
-            return constant ** arguments[1] * Sigmoid(-exponent) ** -arguments[1]
-        return sp.log(constant) + Softplus(exponent)
-    return formula if tuple(arguments) == formula.args else assemble(formula.func, *arguments)
+    if formula.func is sp.log:
+        return _logarithm(arguments[0])
+    if formula.is_Pow and arguments[1].is_negative and (found := _two_exponentials(arguments[0])):
+        return _gathered(found[0] ** arguments[1] * Sigmoid(-found[1]) ** -arguments[1])
+    return _gathered(formula if tuple(arguments) == formula.args else assemble(formula.func, *arguments))
 
 
-def _constant_plus_exponential(formula: sp.Expr) -> tuple[sp.Expr, sp.Expr] | None:
-    """(c, u) if the formula is c·(1 + exp(u)) with c > 0."""
+def _two_exponentials(formula: sp.Expr) -> tuple[sp.Expr, sp.Expr] | None:
+    """(c, u) if the formula is c·(1 + exp(u)), where c is a positive constant or such a multiple of an exponential."""
     if not (formula.is_Add and formula.free_symbols):
         return None
     constant, rest = formula.as_independent(*formula.free_symbols, as_Add=True)
-    factor, exponential = rest.as_independent(*formula.free_symbols, as_Add=False)
-    if exponential.func is sp.exp and constant.is_positive and factor.is_positive:
-        return constant, exponential.args[0] + sp.log(factor / constant)
-    return None
+    terms = [*[constant] * (constant != 0), *sp.Add.make_args(rest)]
+    pairs = [term.as_independent(*formula.free_symbols, as_Add=False) for term in terms]
+    if len(pairs) != 2 or not all(factor.is_positive and (part == 1 or part.func is sp.exp) for factor, part in pairs):
+        return None
+    first, second = (0 if part == 1 else part.args[0] for _, part in pairs)
+    return terms[0], second - first + sp.log(pairs[1][0] / pairs[0][0])
+
+
+def _logarithm(argument: sp.Expr) -> sp.Expr:
+    """Exponentials and sigmoids are taken out, since they overflow or underflow long before their logarithms."""
+    if found := _two_exponentials(argument):
+        return _logarithm(found[0]) + Softplus(found[1])
+    taken, left = [], []
+    for factor in sp.Mul.make_args(argument):
+        base, power = factor.as_base_exp()
+        if base is sp.E or base.func is Sigmoid:
+            taken.append(power if base is sp.E else -power * Softplus(-base.args[0]))
+        else:
+            left.append(factor)
+    return sp.Add(*taken, sp.log(sp.Mul(*left)))
+
+
+def _gathered(formula: sp.Basic) -> sp.Basic:
+    """A product with one exponential at most, and with none that exp(−u)·sigmoid(u) = sigmoid(−u) removes."""
+    if not (formula.is_Mul and formula.free_symbols and formula.has(sp.exp)):
+        return formula
+    exponents = [factor.args[0] for factor in formula.args if factor.func is sp.exp]
+    exponent, rest = sp.Add(*exponents), sp.Mul(*(factor for factor in formula.args if factor.func is not sp.exp))
+    sigmoids = [pair for factor in formula.args if (pair := factor.as_base_exp())[0].func is Sigmoid]
+    for sigmoid, power in sigmoids:
+        u, name = sigmoid.args[0], min(formula.free_symbols, key=str)
+        if (count := -exponent.diff(name) / u.diff(name)).is_Integer and power.is_Integer and 0 < count <= power:
+            return _gathered(rest * (Sigmoid(-u) / sigmoid) ** count * sp.exp(exponent + count * u))
+    for total in (factor for factor in formula.args if sigmoids and factor.is_Add and factor.has(sp.exp)):
+        if not (spread := sp.Add(*(_gathered(formula / total * term) for term in total.args))).has(sp.exp):
+            return spread
+    return rest * sp.exp(exponent) if len(exponents) > 1 else formula
