@@ -7,6 +7,7 @@ import numpy as np
 import sympy as sp
 from numpy.random import Generator
 
+from symglm.algebra.arrays import at, evaluator
 from symglm.algebra.functions import z
 from symglm.analysis.laws import EXPONENTIAL, LAPLACE, LOGISTIC, UNIFORM
 from symglm.errors import InputError
@@ -14,7 +15,6 @@ from symglm.inputs.channel import Channel
 from symglm.inputs.distribution import Distribution
 from symglm.inputs.network import Layer
 from symglm.inputs.weights import Weights
-from symglm.methods.floats.formulas import at, evaluator
 from symglm.methods.floats.laws import law_of
 from symglm.methods.floats.quadrature import Array, FloatPanels
 from symglm.model.components import Atom, Component, Density, Gaussian, Shape

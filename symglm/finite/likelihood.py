@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaln, xlogy
 
+from symglm.algebra.arrays import at, number
 from symglm.algebra.functions import z
 from symglm.analysis.questions import has_jump
 from symglm.errors import InputError
 from symglm.finite.mixtures import Mixture, Option
-from symglm.methods.floats.formulas import at, number
 from symglm.methods.floats.laws import law_of
 from symglm.methods.floats.quadrature import Array
 

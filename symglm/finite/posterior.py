@@ -10,6 +10,7 @@ import numpy as np
 import sympy as sp
 from scipy.special import erf
 
+from symglm.algebra.arrays import at
 from symglm.errors import InputError
 from symglm.finite.averages import Averages
 from symglm.finite.gaussian import Conditioned, conditioned, with_noise
@@ -18,7 +19,6 @@ from symglm.finite.mixtures import Mixture, blurred
 from symglm.finite.network import Network
 from symglm.finite.smoothing import Smoothed
 from symglm.finite.states import choices, picked
-from symglm.methods.floats.formulas import at
 from symglm.methods.floats.quadrature import Array
 
 # Blocks of this many numbers stay in the processor's cache.

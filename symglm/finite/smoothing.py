@@ -10,15 +10,14 @@ import numpy as np
 import sympy as sp
 
 from symglm import limits
+from symglm.algebra.arrays import at
 from symglm.errors import InputError
 from symglm.finite.likelihood import Likelihood, log_weight, spread_of
 from symglm.finite.mixtures import Mixture, Option
 from symglm.methods.floats.forms import BranchForm
-from symglm.methods.floats.formulas import at
 from symglm.methods.floats.laws import REACH
 from symglm.methods.floats.quadrature import PANEL, Array, FloatPanels, resolved
-from symglm.methods.floats.regime import window_for
-from symglm.methods.floats.runs import FloatRun, runs_of
+from symglm.methods.floats.runs import FloatRun, runs_of, window_for
 
 _ORDER = 20
 # In standard deviations. With this degree the series is good to 1e-9 where p is not negligible.

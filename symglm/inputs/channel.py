@@ -1,10 +1,11 @@
 """An activation together with its random variables."""
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import sympy as sp
 
 from symglm import limits
@@ -74,6 +75,28 @@ class Channel:
         laws = {name.name: law.text for name, law in self.random}
         return f"Channel({as_text(self.formula)!r}{f', random={laws}' if laws else ''})"
 
+    def __call__(self, inputs: Any, /, **values: Any) -> Any:
+        """φ in floats, at a number or an array. Keywords give the parameters and the random variables, which broadcast.
+
+        >>> Channel("A*relu(z - a)", {"A": "bernoulli(p=0.8)"})([0, 2, 3], a=1, A=[1, 1, 0])
+        array([0., 1., 0.])
+        """
+        names = {name.name: name for name in self.formula.free_symbols - {z}}
+        for name in sorted(values.keys() - names.keys()):
+            raise InputError(f"{self.formula} takes no value for '{name}'. {suggestion(name, names)}")
+        if self._is_likelihood and not values:
+            raise InputError(f"{self} is a likelihood, so its output is random. sample() draws from a whole model.")
+        for name in sorted(names.keys() - values.keys()):
+            kind = "draws of the random variable" if names[name] in dict(self.random) else "value of the parameter"
+            raise InputError(f"Give the {kind} {name}, as in channel(z, {name}=…).")
+        arrays = _real_arrays(inputs, *values.values())
+        # SciPy's special functions are slow to import, and a proof does not need them.
+        from symglm.algebra.arrays import evaluator
+
+        with np.errstate(all="ignore"):
+            outputs = evaluator(self.formula)(dict(zip([z, *map(names.get, values)], arrays, strict=True)))
+            return outputs + np.zeros(arrays[0].shape)
+
     def __str__(self) -> str:
         if self._is_likelihood:
             return self.random[0][1].text
@@ -107,6 +130,15 @@ class Channel:
         laws = {name: law._bound(used) for name, law in self.random}
         bound._set(typed, {name: law for name, law in laws.items() if name in formula.free_symbols})
         return bound
+
+
+def _real_arrays(*given: Any) -> Sequence[np.ndarray]:
+    try:
+        if not any(each is None or np.iscomplexobj(each) for each in given):
+            return np.broadcast_arrays(*(np.asarray(each, float) for each in given))
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise InputError("A channel is called on real numbers, or on arrays of them whose shapes broadcast together.")
 
 
 def _names_a_family(node: ast.expr) -> bool:

@@ -6,12 +6,13 @@ from importlib import import_module
 from typing import Any, cast
 
 from symglm import limits
-from symglm.errors import AccuracyError, InputError, NoProofError, suggestion
+from symglm.errors import AccuracyError, InputError, NoProofError, OutOfTimeError, suggestion
 from symglm.methods.protocol import Method
 
 _PACKAGES = {"certified": "certified", "mpmath": "mpmath", "float": "floats"}
 
-OTHER_METHOD = "For an estimate, use --method mpmath."
+# What to try when a method gives up. No method is its own advice.
+_ADVICE = {"certified": "For an estimate, use --method mpmath.", "float": "Try --method mpmath or --method certified."}
 
 
 def method_named(name: str) -> Method:
@@ -20,11 +21,12 @@ def method_named(name: str) -> Method:
     return cast(Method, import_module(f"symglm.methods.{_PACKAGES[name]}"))
 
 
-def carrying(error: AccuracyError, best: Any) -> AccuracyError:
-    """The error again, with the best result so far, and with advice if a proof was lacking."""
-    if isinstance(error, NoProofError):
-        return NoProofError(f"No proof: {error} {OTHER_METHOD}", best)
-    return type(error)(str(error), best)
+def carrying(error: AccuracyError, best: Any, method: str = "certified") -> AccuracyError:
+    """The error again, with the best result so far, and with advice where another method may succeed."""
+    if method == "certified" and isinstance(error, NoProofError):
+        return NoProofError(f"No proof: {error} {_ADVICE[method]}", best)
+    advice = f" {_ADVICE[method]}" if method == "float" and not isinstance(error, OutOfTimeError) else ""
+    return (AccuracyError if isinstance(error, NoProofError) else type(error))(f"{error}{advice}", best)
 
 
 def as_digits(digits: Any) -> int:

@@ -2,27 +2,26 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
+import numpy as np
 import sympy as sp
 from flint import arb
 
 from symglm import runtime
-from symglm.algebra.taping import ball_of
 from symglm.analysis.lowering import lower, on_tape
-from symglm.errors import AccuracyError, InputError, NoProofError
+from symglm.errors import InputError
 from symglm.formula.precision import working_precision
 from symglm.inputs.channel import Channel
 from symglm.methods.certified import advised
 from symglm.methods.choice import as_digits, bits_for, method_named
-from symglm.methods.refinement import Values, refine, rough_sizes
+from symglm.methods.plausibility import check_estimate, closed_ball
+from symglm.methods.refinement import Values, in_floats, refine, rough_sizes
 from symglm.methods.scalars import bound_channel, labelled
 from symglm.proof.scalars import Balls, certified_mean
 from symglm.proof.value import Value, estimated
 from symglm.symbolic.cells import Cutter
 from symglm.symbolic.moments import average
-from symglm.symbolic.symbols import Normal
 
 _NAME = "the mean"
 
@@ -35,13 +34,14 @@ def _closed_form(channel: Channel) -> sp.Expr | None:
     return None
 
 
-def _size_of(closed_form: sp.Expr | None) -> arb | None:
-    """It only sets the first tolerance. Without it, a rough proof costs less than floats would."""
-    with suppress(NoProofError, InputError):
-        return None if closed_form is None else ball_of(closed_form.rewrite(Normal, sp.exp))
-    return None
+def _size(channel: Channel) -> arb:
+    """E |X|, roughly. The float method is loaded only when it is asked for."""
+    from symglm.methods.floats import absolute_mean
+
+    return absolute_mean(channel)
 
 
+@np.errstate(all="ignore")
 def expect(
     formula: Any,
     *,
@@ -59,22 +59,25 @@ def expect(
     method_named(method)
     closed_form = _closed_form(channel)
 
-    def compute(tolerances: Balls, name: str = method) -> Values:
-        if name == "certified":
+    def estimate(name: str, tolerance: arb) -> Value:
+        return estimated(method_named(name).expectation(channel, sp.S.One, tolerance), digits)
+
+    def compute(tolerances: Balls) -> Values:
+        if method == "certified":
             with advised():
                 return {_NAME: certified_mean(on_tape(channel), tolerances[_NAME], digits)}
-        return {_NAME: estimated(method_named(name).expectation(channel, sp.S.One, tolerances[_NAME]), digits)}
+        check_estimate(_NAME, value := estimate(method, tolerances[_NAME]), closed)
+        return {_NAME: value}
 
     def package(values: Values) -> Value:
         return labelled(values[_NAME], closed_form)
 
     with runtime.time_budget(time_budget), working_precision(bits_for(digits)):
-        if method == "certified":
-            return refine(compute, package, {_NAME: _size_of(closed_form)}, digits)
-        in_floats = partial(compute, {_NAME: arb(10) ** -digits}, "float")
-        if method != "float":
-            return refine(compute, package, rough_sizes(in_floats, [_NAME]), digits)
-        value = package(in_floats())
-    if not value._is_finite:
-        raise AccuracyError("The mean is beyond the range of floats.", value)
-    return value
+        closed = closed_ball(closed_form)
+        if method == "float":
+            return in_floats(compute, package, lambda _: {_NAME: _size(channel)}, [_NAME], digits)
+        # A size only sets the first tolerance. Without a closed form, a rough proof costs less than floats would.
+        sizes = (
+            rough_sizes(lambda: {_NAME: estimate("float", arb(1))}, [_NAME]) if method == "mpmath" else {_NAME: closed}
+        )
+        return refine(compute, package, sizes, digits, method)

@@ -8,6 +8,7 @@ from flint import arb
 
 from symglm.errors import AccuracyError, OutOfTimeError
 from symglm.methods.choice import carrying
+from symglm.methods.plausibility import check_float_radii
 from symglm.proof.scalars import Balls
 from symglm.proof.value import Value
 from symglm.runtime import seconds_left
@@ -39,6 +40,7 @@ def refine(
     package: Callable[[Values], Result],
     guesses: Mapping[str, arb | None],
     digits: int,
+    method: str = "certified",
 ) -> Result:
     """Call `compute` with a tolerance for each name in `guesses` until every value has `digits` digits.
 
@@ -53,7 +55,7 @@ def refine(
         try:
             values = compute({name: _tolerance(ball, goal) * slack for name, ball in known.items()})
         except AccuracyError as error:
-            raise carrying(error, best) from None
+            raise carrying(error, best, method) from None
         best = package(values)
         short = [name for name, value in values.items() if not value._is_accurate]
         if not short:
@@ -63,6 +65,22 @@ def refine(
             if goal == digits or guess is None or ball.rad() < guess.rad() or not ball.overlaps(guess):
                 known[name] = ball
     raise AccuracyError(f"{digits} digits were not reached for {', '.join(short)}.", best)
+
+
+def in_floats(
+    compute: Callable[[Balls], Values],
+    package: Callable[[Values], Result],
+    scales: Callable[[Values], Balls],
+    names: Iterable[str],
+    digits: int,
+) -> Result:
+    """As `refine`, in the one pass that floats have. `scales` gives the natural size of each value."""
+    try:
+        result = package(values := compute(dict.fromkeys(names, arb(10) ** -digits)))
+        check_float_radii(values, scales(values), digits, result)
+    except AccuracyError as error:
+        raise carrying(error, error.result, "float") from None
+    return result
 
 
 def rough_sizes(estimate: Callable[[], Values], names: Iterable[str]) -> Mapping[str, arb | None]:

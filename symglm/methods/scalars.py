@@ -1,12 +1,15 @@
 """The three scalar free entropies and their slopes."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
-from functools import partial
-from typing import Any
+from functools import partial, wraps
+from inspect import signature
+from typing import Any, ParamSpec
 
 import mpmath
+import numpy as np
 import sympy as sp
 from flint import arb
 
@@ -17,7 +20,7 @@ from symglm.algebra.taping import ball_of, term_of
 from symglm.algebra.text import as_text
 from symglm.analysis.lowering import lower, on_tape
 from symglm.analysis.questions import closed_entries
-from symglm.errors import InputError, NoProofError
+from symglm.errors import AccuracyError, InputError
 from symglm.formula.precision import working_precision
 from symglm.inputs.channel import Channel, as_prior
 from symglm.inputs.distribution import Distribution
@@ -26,17 +29,21 @@ from symglm.inputs.reading import as_number
 from symglm.inputs.validity import check_channel
 from symglm.methods.certified import advised
 from symglm.methods.choice import as_digits, bits_for, method_named
+from symglm.methods.plausibility import check_estimate, closed_ball, midpoint, within
 from symglm.methods.protocol import Point
-from symglm.methods.refinement import Values, refine, rough_sizes
+from symglm.methods.refinement import Values, in_floats, refine, rough_sizes
+from symglm.methods.value_arrays import ValueArray
 from symglm.proof.scalars import Balls, ScalarProblem
 from symglm.proof.value import Value, estimated
 from symglm.symbolic.moments import closed_second_moment
 from symglm.symbolic.symbols import Normal
 
+Arguments = ParamSpec("Arguments")
+
 
 @dataclass(frozen=True, repr=False)
 class ScalarResult:
-    """A scalar free entropy and its companions. Those that do not apply are None."""
+    """A scalar free entropy and its companions. Those that do not apply are None; at arrays, each is a ValueArray."""
 
     psi: Value
     dpsi_dq: Value | None = None
@@ -53,7 +60,7 @@ class ScalarResult:
 
     def __repr__(self) -> str:
         return "\n".join(
-            f"{name:<19}{value}{f'  = {value.closed_form}' if value.closed_form else ''}"
+            f"{name:<19}{value}{f'  = {value.closed_form}' if getattr(value, 'closed_form', None) else ''}"
             for name, value in self._values().items()
         )
 
@@ -73,7 +80,7 @@ def _result(
         if combination.keys() <= entries.keys()
     }
 
-    def compute(tolerances: Balls, name: str = method_name) -> Values:
+    def unchecked(tolerances: Balls, name: str) -> Values:
         if name == "certified":
             with advised():
                 return problem.certified(tolerances, digits)
@@ -81,14 +88,45 @@ def _result(
         ways = partial(method.second_moment, source, point.q + point.v), partial(method.observe, source, point)
         return {name: estimated(ball, digits) for name, ball in problem.balls(*ways, tolerances).items()}
 
+    def compute(tolerances: Balls) -> Values:
+        values = unchecked(tolerances, method_name)
+        closed = {name: closed_ball(closed_forms.get(name)) for name in values}
+        # Only an input that is known exactly makes anything infinite.
+        infinite = () if point.v != 0 else ("dpsi_dq",) if point.noise != 0 else ("dpsi_dq", "psi")
+        for name, value in values.items():
+            check_estimate(name, value, closed[name], name in infinite)
+        return _in_range(values, closed["rho_out"])
+
     def package(values: Values) -> ScalarResult:
         return ScalarResult(**{name: labelled(value, closed_forms.get(name)) for name, value in values.items()})
 
     with runtime.time_budget(time_budget), working_precision(bits_for(digits)):
-        in_floats = partial(compute, dict.fromkeys(problem.reported, arb(10) ** -digits), "float")
         if method_name == "float":
-            return package(in_floats())
-        return refine(compute, package, rough_sizes(in_floats, problem.reported), digits)
+            return in_floats(compute, package, partial(_scales, point), problem.reported, digits)
+        rough = partial(unchecked, dict.fromkeys(problem.reported, arb(1)), "float")
+        return refine(compute, package, rough_sizes(rough, problem.reported), digits, method_name)
+
+
+def _in_range(values: Values, exact_rho_out: arb) -> Values:
+    """Nothing is negative but the ψ of an output, and the MMSE and 2·∂ψ/∂r are parts of the second moment."""
+    rho_out = within(values["rho_out"], 0)
+    is_sharper = exact_rho_out.rad() <= (ball := rho_out._ball()).rad() < math.inf and exact_rho_out.overlaps(ball)
+    top = midpoint(exact_rho_out.lower()) if is_sharper else rho_out.mid
+    if rho_out.grade == "estimated":
+        rho_out = within(rho_out, top, top)
+    highs = {"mmse": top, "dpsi_dr": mpmath.ldexp(top, -1)}
+    return {
+        name: value if name == "psi" and "dpsi_dr" not in values else within(value, 0, highs.get(name, mpmath.inf))
+        for name, value in (dict(values) | {"rho_out": rho_out}).items()
+    }
+
+
+def _scales(point: Point, values: Values) -> Balls:
+    """The natural size of each number. The MMSE is below the noise, however large the output is."""
+    rho_out, rho = values["rho_out"]._ball(), ball_of(point.q + point.v)
+    noise = rho_out if point.noise is sp.oo else ball_of(point.noise)
+    scales = {"rho_out": arb(0), "dpsi_dr": rho_out, "mmse": rho_out.min(noise)}
+    return scales | {"psi": arb(1), "mutual_information": arb(1), "dpsi_dq": 1 / rho if rho > 0 else arb(1)}
 
 
 def labelled(value: Value, closed_form: sp.Expr | None) -> Value:
@@ -96,9 +134,8 @@ def labelled(value: Value, closed_form: sp.Expr | None) -> Value:
     if closed_form is None or not mpmath.isfinite(value.mid):
         return value
     closed_form = sp.S(closed_form).rewrite(Normal, sp.exp)
-    with suppress(NoProofError, InputError):
-        if value.grade == "certified" and not ball_of(closed_form).overlaps(value._ball()):
-            return value
+    if value.grade == "certified" and not closed_ball(closed_form).overlaps(value._ball()):
+        return value
     is_readable = all(
         max(abs(part.p), part.q) < 10 ** (2 * limits.NUMBER_DIGITS) for part in closed_form.atoms(sp.Rational)
     )
@@ -136,6 +173,52 @@ def _refuse_counts(channel: Channel) -> None:
         raise InputError("Poisson counts can only be an output, with no noise added.")
 
 
+def _on_arrays(*names: str) -> Callable[[Callable[Arguments, ScalarResult]], Callable[Arguments, ScalarResult]]:
+    """With the float method, the arguments of these names may be arrays, which are broadcast together."""
+
+    def decorate(function: Callable[Arguments, ScalarResult]) -> Callable[Arguments, ScalarResult]:
+        @wraps(function)
+        @np.errstate(all="ignore")
+        def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> ScalarResult:
+            given = signature(function).bind(*arguments, **keywords).arguments
+            if not (arrays := [name for name in names if _is_array(given.get(name))]):
+                return function(*arguments, **keywords)
+            if given.get("method") != "float":
+                raise InputError(f'{arrays[0]} is an array, which needs method="float". For proofs, use table().')
+            with runtime.time_budget(given.pop("time_budget", None)):
+                return _at_each(partial(function, **given), {name: given[name] for name in arrays})
+
+        return call
+
+    return decorate
+
+
+def _is_array(given: Any) -> bool:
+    return isinstance(given, list | tuple | range) or (hasattr(given, "__array__") and hasattr(given, "__len__"))
+
+
+def _at_each(function: Callable[..., ScalarResult], arrays: Mapping[str, Any]) -> ScalarResult:
+    try:
+        grid = np.broadcast(*(np.array(array, dtype=object) for array in arrays.values()))
+    except ValueError:
+        raise InputError(f"The shapes of {' and '.join(arrays)} do not broadcast together.") from None
+    if not 0 < grid.size <= limits.GRID_POINTS:
+        raise InputError(f"The arrays must hold from 1 to {limits.GRID_POINTS} points, not {grid.size}.")
+    results = []
+    for numbers in grid:
+        runtime.checkpoint()
+        point = dict(zip(arrays, numbers, strict=True))
+        try:
+            results.append(function(**point)._values())
+        except (AccuracyError, InputError) as error:
+            raise type(error)(f"At {', '.join(f'{k} = {x!s:.40}' for k, x in point.items())}: {error}") from None
+    shared = (name for name in results[0] if all(name in result for result in results))
+    columns = {name: np.fromiter((result[name] for result in results), object).reshape(grid.shape) for name in shared}
+    found: dict[str, Any] = {name: ValueArray(values) if grid.shape else values[()] for name, values in columns.items()}
+    return ScalarResult(**found)
+
+
+@_on_arrays("r")
 def psi_prior(
     prior: Any,
     r: Any,
@@ -157,6 +240,7 @@ def psi_prior(
     return _result(prior, ScalarProblem.prior(on_tape(prior), term_of(r)), digits, method, time_budget)
 
 
+@_on_arrays("q", "r", "rho")
 def psi_hidden(
     channel: Any,
     q: Any,
@@ -180,6 +264,7 @@ def psi_hidden(
     return _result(channel, problem, digits, method, time_budget)
 
 
+@_on_arrays("q", "rho", "noise")
 def psi_output(
     channel: Any,
     q: Any,

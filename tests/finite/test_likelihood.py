@@ -6,10 +6,10 @@ import sympy as sp
 from scipy import integrate, special, stats
 
 import symglm as sg
+from symglm.algebra.arrays import at
 from symglm.finite.likelihood import Likelihood, has_score
 from symglm.finite.mixtures import blurred, mixture_of
 from symglm.finite.smoothing import Smoothed
-from symglm.methods.floats.formulas import at
 
 pytestmark = pytest.mark.usefixtures("quiet_floats")
 normal = stats.norm.pdf

@@ -1,5 +1,6 @@
 import re
 
+import numpy as np
 import pytest
 import sympy as sp
 from sympy import stats
@@ -80,3 +81,29 @@ def test_repr_is_a_way_to_make_it_again():
     assert repr(Channel("exp(1)*A*relu(z)", {"A": "rademacher"})) == (
         "Channel('exp(1)*A*Max(0, z)', random={'A': 'rademacher'})"
     )
+
+
+def test_a_channel_is_called_on_arrays():
+    inputs = np.array([[-1e3, 0], [0.5, 1e3]])
+    with np.errstate(all="raise"):
+        assert Channel("relu")(inputs).tolist() == [[0, 0], [0.5, 1e3]]
+        assert Channel("log(cosh(z))")(inputs)[:, 0] == pytest.approx([1e3 - np.log(2), np.log(np.cosh(0.5))])
+        assert Channel("1")(inputs).shape == (2, 2) and Channel("tanh")(0.5) == np.tanh(0.5)
+    assert Channel("A*z + self", {"A": "normal()"})([1, 2], A=[[1], [3]], self=1).tolist() == [[2, 3], [4, 7]]
+
+
+@pytest.mark.parametrize(
+    "channel, inputs, values, message",
+    [
+        (Channel("A*z", {"A": "normal()"}), 1, {}, "draws of the random variable A"),
+        (Channel("a*z"), 1, {}, "value of the parameter a"),
+        (Channel("a*z"), 1, {"a": 1, "b": 2}, "no value for 'b'"),
+        (Channel("a*z"), [1, 2], {"a": [1, 2, 3]}, "broadcast"),
+        (Channel("poisson(rate=z^2)"), 1, {}, "likelihood"),
+        (Channel("z"), [1j], {}, "real numbers"),
+    ],
+    ids=str,
+)
+def test_a_call_that_lacks_something(channel, inputs, values, message):
+    with pytest.raises(InputError, match=message):
+        channel(inputs, **values)

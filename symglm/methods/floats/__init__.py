@@ -8,13 +8,12 @@ from flint import arb
 
 from symglm.inputs.channel import Channel
 from symglm.inputs.distribution import Distribution
-from symglm.methods.floats.formulas import number
 from symglm.methods.floats.quadrature import Resolution
-from symglm.methods.floats.scalar import Kernel
+from symglm.methods.floats.scalar import Kernel, in_range
 from symglm.methods.protocol import Point
 from symglm.proof.protocol import Observation, Tolerances
 
-__all__ = ["Kernel", "expectation", "kernel", "observe", "second_moment"]
+__all__ = ["Kernel", "absolute_mean", "expectation", "kernel", "observe", "second_moment"]
 
 _LEAST_ERROR = 1e-13
 
@@ -22,7 +21,7 @@ kernel = lru_cache(maxsize=256)(Kernel)
 
 
 def _float(constant: sp.Expr | arb) -> float:
-    return float(constant.mid()) if isinstance(constant, arb) else number(sp.S(constant))
+    return float(constant.mid()) if isinstance(constant, arb) else in_range(sp.S(constant))
 
 
 def _rules() -> tuple[Resolution, Resolution]:
@@ -44,18 +43,23 @@ def observe(source: Channel | Distribution, point: Point, tolerances: Tolerances
     return Observation(*(_ball(coarse[k], fine[k], rounding[k], rules[1]) for k in range(3)))
 
 
-def _moment(source: Channel | Distribution, rho: sp.Expr | arb, power: int) -> arb:
+@lru_cache(maxsize=256)
+def _moment(source: Channel | Distribution, rho: float, power: int) -> tuple[arb, arb]:
+    """With the size of its terms."""
     rules = _rules()
-    (coarse, _), (fine, size) = (kernel(source).moment_by(rule, _float(rho), power) for rule in rules)
-    if not math.isfinite(fine):
-        return arb.nan()
+    (coarse, _), (fine, size) = (kernel(source).moment_by(rule, rho, power) for rule in rules)
     rounding = (_LEAST_ERROR + 10 * rules[1].unresolved) * (abs(size) - abs(fine))
-    return _ball(coarse, fine, abs(rounding), rules[1])
+    return _ball(coarse, fine, abs(rounding), rules[1]), arb(abs(float(size)))
 
 
 def second_moment(source: Channel | Distribution, rho: sp.Expr | arb, tolerance: arb) -> arb:
-    return _moment(source, rho, 2)
+    return _moment(source, _float(rho), 2)[0]
 
 
 def expectation(source: Channel | Distribution, rho: sp.Expr | arb, tolerance: arb) -> arb:
-    return _moment(source, rho, 1)
+    return _moment(source, _float(rho), 1)[0]
+
+
+def absolute_mean(source: Channel) -> arb:
+    """About E |X| for a standard Gaussian z."""
+    return _moment(source, 1.0, 1)[1]

@@ -7,7 +7,8 @@ from functools import cached_property, lru_cache
 import numpy as np
 from scipy import special
 
-from symglm.methods.floats.formulas import compiled, number
+from symglm.algebra.arrays import number
+from symglm.methods.floats.formulas import compiled
 from symglm.methods.floats.nested import fisher_rounding, output_panels, rounding_floor
 from symglm.methods.floats.posteriors import NoisyPart, PartPosterior
 from symglm.methods.floats.quadrature import EPSILON, Array, FloatPanels
@@ -86,7 +87,7 @@ def _table(parts: list[NoisyPart], importance: Array) -> Array:
 
 def _lines(regime: Regime, chance: Array, slope: Array, log: Array | None = None) -> Array:
     log, score = np.log(chance) if log is None else log, slope / chance
-    lines = [-log, 0 * log, score**2, 8 * EPSILON * abs(log), fisher_rounding(regime, score, abs(score))]
+    lines = [-log, np.ones_like(log), score**2, 8 * EPSILON * abs(log), fisher_rounding(regime, score, abs(score))]
     return np.where(chance > 1e-300, chance * np.array(lines), 0)
 
 

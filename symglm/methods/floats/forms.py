@@ -1,24 +1,31 @@
 """Sorts the continuous variables of each branch by the way in which they enter."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
 import sympy as sp
+from sympy.core.relational import Relational
 
+from symglm.algebra.arrays import number
 from symglm.algebra.functions import z
 from symglm.analysis.forms import added_to_input, moves
 from symglm.analysis.laws import NORMAL
+from symglm.analysis.pieces import pieces
 from symglm.analysis.questions import affine_form
 from symglm.errors import AccuracyError
-from symglm.methods.floats.formulas import number
-from symglm.methods.floats.laws import Terms, law_of
-from symglm.methods.floats.quadrature import FloatPanels
+from symglm.methods.floats.features import feature_knots
+from symglm.methods.floats.formulas import compiled
+from symglm.methods.floats.laws import FloatLaw, Terms, law_of
+from symglm.methods.floats.quadrature import Array, FloatPanels
 from symglm.model.lowering import Branch
 
 SPREAD = sp.Dummy("A", real=True)
 _MOST_NODES = 4000
+# Each panel of a variable costs many forms, so they stop this share of their piece short of a singularity.
+_NEAREST = 0.1
 
 
 @dataclass(frozen=True)
@@ -33,14 +40,22 @@ class BranchForm:
     before: Terms = ()
     after: Terms = ()
     moves: bool = True
+    is_outermost: bool = False
+    """Whether a variable is held at a node so far out that it should add nothing to a mean."""
+
+
+def unit_for(variance: float) -> float:
+    """A power of two near the deviation, and 1 unless that is extreme. Cut-offs against underflow assume such units."""
+    return 1.0 if not variance or 1e-30 < variance < 1e30 else 2.0 ** (math.frexp(variance)[1] // 64 * 32)
 
 
 def _form(branch: Branch) -> BranchForm | None:
     """The branch as one form, if every variable is added to the input or enters the output affinely."""
     if not moves(branch) and branch.variables:
         (name, shape), *others = branch.variables
-        inner = _form(Branch(branch.weight, branch.formula.xreplace({name: z}), tuple(others)))
-        return inner and BranchForm(inner.weight, inner.formula, ((shape, 1.0), *inner.before), inner.after, False)
+        unit = unit_for(law_of(((shape, 1.0),)).variance)
+        inner = _form(Branch(branch.weight, branch.formula.xreplace({name: sp.Rational(unit) * z}), tuple(others)))
+        return inner and BranchForm(inner.weight, inner.formula, ((shape, 1 / unit), *inner.before), inner.after, False)
     branch, added = added_to_input(branch)
     before = tuple((shape, number(factor)) for _, shape, factor in added)
     shapes, formula = dict(branch.variables), branch.formula
@@ -67,17 +82,32 @@ def _held(branch: Branch, name: sp.Symbol, value: float, weight: float) -> Branc
     )
 
 
+def _knots(branch: Branch, name: sp.Symbol, law: FloatLaw) -> Array:
+    """Those of the law, and those of each part of the formula that holds this variable alone."""
+    knots, walk = np.union1d(law.knots, np.clip(0, law.low, law.high)), sp.preorder_traversal(branch.formula)
+    for part in (part for part in walk if part.free_symbols == {name} and isinstance(part, sp.Expr | Relational)):
+        walk.skip()
+        own = (sp.sign(part.lhs - part.rhs) if isinstance(part, Relational) else part).xreplace({name: z})
+        for piece in pieces(own, z, sp.Rational(law.low), sp.Rational(law.high)):
+            low, high = number(piece.low), number(piece.high)
+            inside = np.unique(np.clip(knots, low, high))
+            knots = np.union1d(knots, feature_knots([compiled(piece.formula)], inside, _NEAREST * (high - low)))
+    return knots
+
+
 def _forms(branch: Branch, order: int) -> Iterator[BranchForm]:
     if (form := _form(branch)) is not None:
         yield form
         return
     name, shape = min(branch.variables, key=lambda pair: _form(_held(branch, pair[0], 0.37, 1)) is None)
     law = law_of(((shape, 1.0),))
-    nodes, weights = FloatPanels.between(law.low, law.high).cut(np.union1d(law.knots, [0])).nodes(order)
+    nodes, weights = FloatPanels.between(law.low, law.high).cut(_knots(branch, name, law)).nodes(order)
     weights = weights * np.exp(law.log_density(nodes))
     for value, weight in zip(nodes.ravel(), weights.ravel() / weights.sum(), strict=True):
         if weight > 1e-17:
-            yield from _forms(_held(branch, name, value, weight), order)
+            is_outermost = weight < 1e-15 and abs(value - law.mean) > 6 * math.sqrt(law.variance)
+            for form in _forms(_held(branch, name, value, weight), order):
+                yield replace(form, is_outermost=True) if is_outermost else form
 
 
 @lru_cache(maxsize=256)

@@ -1,5 +1,6 @@
 """The laws of continuous variables and of their sums."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -7,13 +8,20 @@ from typing import Any
 
 import numpy as np
 import sympy as sp
+from flint import arb
 from scipy.interpolate import PPoly
 from scipy.special import ndtr
 
+from symglm.algebra.arrays import number
 from symglm.algebra.functions import x, z
+from symglm.algebra.taping import taped
 from symglm.analysis.laws import NORMAL
 from symglm.analysis.pieces import pieces
-from symglm.methods.floats.formulas import FloatFormula, compiled, number
+from symglm.errors import AccuracyError
+from symglm.formula.calculus import derivative
+from symglm.formula.tape import ZERO, Z
+from symglm.methods.floats.features import far_enough, feature_knots, in_balls, misplacement, tail
+from symglm.methods.floats.formulas import FloatFormula, compiled
 from symglm.methods.floats.quadrature import EPSILON, PANEL, Array, FloatPanels, Resolution, legendre, resolved
 from symglm.model.components import Shape
 
@@ -25,7 +33,7 @@ Terms = tuple[tuple[Shape, float], ...]
 _NEGLIGIBLE = 42.0
 _TABLE_ORDER = 12
 _ROOT_TWO_PI = float(np.sqrt(2 * np.pi))
-_STEPS = 2.0 ** (np.arange(-320, 481) / 8)
+_WIDEST = 1e150
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +52,8 @@ class FloatLaw:
     variance: float
     is_gaussian: bool = False
     jumps: bool = False
+    blur: float = 0.0
+    """The relative error that rounding leaves in its mass."""
     ramps: tuple[tuple[float, float, float, float], ...] = ()
     """If the log-density is piecewise linear: the ends of each piece, its intercept and its slope."""
 
@@ -105,20 +115,36 @@ def _piecewise(cuts: Array, formulas: list[FloatFormula], method: Callable, outs
     return evaluate
 
 
-def _bulk(log_density: Callable[[Array], Array], cuts: Array) -> Array:
+def _resolving(formulas: list[FloatFormula], cuts: Array, knots: Array) -> Array:
+    """More knots, which resolve each piece of a density. The cuts between the pieces are among the given ones."""
+    found = [knots]
+    for low, high, formula in zip(cuts, cuts[1:], formulas, strict=False):
+        if len(own := knots[(low <= knots) & (knots <= high)]) > 1:
+            found.append(feature_knots([formula], own, 1e-11 * min(np.ptp(own), 1)))
+    return np.unique(np.concatenate(found))
+
+
+def _bulk(formulas: list[FloatFormula], cuts: Array) -> Array:
     """Knots that span the mass and the second moment of a density, wherever and however wide it is."""
+    corners, log_density = cuts[np.isfinite(cuts)], _piecewise(cuts, formulas, FloatFormula.log, -np.inf)
 
-    def logs_at(t: Array) -> Array:
-        return np.nan_to_num(log_density(t), nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
+    def probed(window: float) -> tuple[Array, float, Array, Array]:
+        """Points within the window, the mode, and the logarithms of each point's share of the two integrals."""
+        whole = FloatPanels.between(max(cuts[0], -window), min(cuts[-1], window))
+        start = whole.cut(np.union1d(corners, [0])).graded(np.zeros(1), np.ones(1))
+        knots = _resolving(formulas, cuts, np.union1d(start.low, whole.high))
+        probes, weights = (line.ravel() for line in FloatPanels.between(knots[:-1], knots[1:]).nodes(40))
+        logs = np.nan_to_num(log_density(probes), nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
+        mode, mass = probes[np.argmax(logs)], logs + np.log(weights)
+        return probes, mode, mass, mass + 2 * np.log(abs(probes - mode))
 
-    offsets, corners = np.concatenate([-_STEPS, [0], _STEPS]), cuts[np.isfinite(cuts)]
-    probes = np.add.outer([0, *corners], offsets).ravel()
-    for _ in range(12):
-        mode = probes[np.argmax(logs_at(probes))]
-        probes = mode + offsets
-    probes = np.unique(np.clip(np.add.outer([0, mode, *corners], offsets), cuts[0], cuts[-1]))
-    mass = logs_at(probes) + np.log(np.gradient(probes))
-    moment = mass + 2 * np.log(abs(probes - mode))
+    def lost(window: float) -> arb:
+        ends = [(formulas[k], math.copysign(window, cuts[k])) for k in (0, -1) if math.isinf(cuts[k])]
+        return sum((tail(4 * Z * Z * taped(formula.expression), start) for formula, start in ends), arb(0))
+
+    probes, mode, mass, moment = probed(near := 2 * abs(corners).max(initial=32))
+    if (window := far_enough(lost, moment.max() - _NEGLIGIBLE, near, _WIDEST) or 2**60 * near) > near:
+        probes, mode, mass, moment = probed(window)
     (kept,) = np.nonzero((mass > mass.max() - _NEGLIGIBLE) | (moment > moment.max() - _NEGLIGIBLE))
     low, high = probes[max(kept[0] - 1, 0)], probes[min(kept[-1] + 1, len(probes) - 1)]
     low, high = (
@@ -126,7 +152,7 @@ def _bulk(log_density: Callable[[Array], Array], cuts: Array) -> Array:
     )
     width = abs(probes[np.argmax(moment)] - mode) / 2
     panels = FloatPanels.between(low, high).cut(corners).graded(np.array([mode]), np.array([width]))
-    return np.unique([*panels.low, high])
+    return _resolving(formulas, cuts, np.unique([*panels.low, high]))
 
 
 def _tabulated(
@@ -138,7 +164,11 @@ def _tabulated(
     total = weights.sum()
     mean = float((weights * nodes).sum() / total)
     variance = float((weights * (nodes - mean) ** 2).sum() / total)
-    heavy = weights.sum(axis=1) > 1e-4 * total
+    # A peak is a feature however light it is.
+    heights = np.pad((weights.sum(axis=1) / np.diff(knots)), 1)
+    if not math.isfinite(variance):
+        raise AccuracyError("A density is beyond the range of floats.")
+    heavy = (weights.sum(axis=1) > 1e-4 * total) | (heights[1:-1] > np.maximum(heights[2:], heights[:-2]))
     return FloatLaw(
         lambda t: log_density(t) - (top + np.log(total)),
         score,
@@ -151,6 +181,13 @@ def _tabulated(
     )
 
 
+def _blur(law: FloatLaw, formulas: list[FloatFormula], cuts: Array, log_density: Callable) -> float:
+    nodes = FloatPanels.between(law.knots[:-1], law.knots[1:]).nodes(4)[0]
+    logs, probes = law.log_density(nodes), nodes[:, 1]
+    ratios = _piecewise(cuts, formulas, lambda f, t: in_balls(taped(f.expression), t, -log_density(t)), 1.0)(probes)
+    return misplacement(nodes, np.exp(logs)) + np.nansum(abs(ratios - 1) * np.exp(logs[:, 1]) * np.diff(law.knots))
+
+
 @lru_cache(maxsize=256)
 def _scaled(shape: Shape, factor: float) -> FloatLaw:
     if shape == NORMAL:
@@ -159,14 +196,15 @@ def _scaled(shape: Shape, factor: float) -> FloatLaw:
     cuts = np.unique([factor * number(end) for part in parts for end in (part.low, part.high)])
     formulas = [compiled(part.formula.xreplace({z: z / sp.Rational(factor)})) for part in parts]
     log_density = _piecewise(cuts, formulas, FloatFormula.log, -np.inf)
-    knots = _bulk(log_density, cuts)
+    knots = _bulk(formulas, cuts)
     top = log_density(FloatPanels.between(knots[:-1], knots[1:]).nodes(20)[0]).max()
     knots = resolved(lambda t: np.exp(log_density(t) - top)[None], knots)
     sharp = cuts[(knots[0] <= cuts) & (cuts <= knots[-1])]
     sides = np.exp(log_density(np.add.outer([-1e-12, 1e-12], sharp / np.ptp(knots)) * np.ptp(knots)) - top)
     score = _piecewise(cuts, formulas, lambda formula, t: -formula.log_slope(t), 0.0)
     law = _tabulated(log_density, score, knots, sharp, 0 * sharp, bool(np.any(np.ptp(sides, axis=0) > 1e-7)))
-    if any(f.expression == 0 or sp.cancel(f.slope.expression / f.expression).has(z) for f in formulas):
+    law = replace(law, blur=_blur(law, formulas, cuts, log_density))
+    if any(f is ZERO or (derivative(f, "z") / f).has("z") for f in (taped(f.expression) for f in formulas)):
         return law
     inside = np.clip(cuts, law.low, law.high)
     inside = (inside[1:] + inside[:-1]) / 2
@@ -221,7 +259,7 @@ def _convolved(first: FloatLaw, second: FloatLaw) -> FloatLaw:
     near = np.add.outer(kinks, [narrow.mean, *narrow.centres[narrow.scales == 0]])
     blur = np.zeros_like(near)
     blur[:, 0] = width
-    return _tabulated(
+    law = _tabulated(
         lambda t: np.where((low <= t) & (t <= high), np.log(located(t)[2]), -np.inf),
         score,
         knots,
@@ -229,6 +267,7 @@ def _convolved(first: FloatLaw, second: FloatLaw) -> FloatLaw:
         blur.ravel(),
         False,
     )
+    return replace(law, blur=first.blur + second.blur)
 
 
 @lru_cache(maxsize=64)

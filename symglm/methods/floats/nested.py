@@ -1,7 +1,7 @@
 """The three numbers by nested adaptive quadrature: over m, then y, then whatever has no closed form.
 
 Every function of m here gives five lines: information, mmse, Fisher information, and the rounding errors of the
-first and the third.
+first and the third. With no noise the second is the total probability, which shows whether any of it was missed.
 """
 
 import math
@@ -35,7 +35,7 @@ def parts_at(regime: Regime, m: Array) -> list[NoisyPart]:
 
 
 def rounding_floor(totals: Array) -> Array:
-    return np.array([totals[3], 0, totals[4], np.inf, np.inf])
+    return np.array([totals[3], 0, totals[4], *[np.inf] * (len(totals) - 3)])
 
 
 def over_m(regime: Regime, lines: AtEachM, floor: Callable | None = rounding_floor) -> Array:
@@ -106,7 +106,7 @@ def output_panels(
     centres, scales = map(np.hstack, zip(*(part.marks(blur) for part in parts), strict=True))
     low, high = np.min(lows, axis=0) - margin, np.max(highs, axis=0) + margin
     if np.isnan(high - low).any():
-        raise AccuracyError("The float method cannot find the range of this output. Use the mpmath method.")
+        raise AccuracyError("The float method cannot find the range of this output.")
     panels = FloatPanels.between(np.maximum(low, within[0]), np.minimum(high, within[1]))
     for k in np.nonzero((scales == 0).any(axis=0))[0]:
         panels = panels.cut(np.zeros(1), -centres[:, k])
@@ -116,10 +116,12 @@ def output_panels(
 
 def noisy(regime: Regime, m: Array, importance: Array) -> Array:
     """If some outputs lie so far apart that rounding would blur the noise, each y is measured from the nearest."""
+    if EPSILON**2 * regime.signal > regime.noise and not regime.is_closed:
+        raise AccuracyError("The noise is smaller than the rounding of the output in floats.")
     parts = parts_at(regime, m)
     levels = np.sort([np.where(part.active, part.level, np.nan) for part in parts], axis=0)
     if not np.any(abs(levels - parts[0].origin) > 1e3 * regime.deviation):
-        return _over_y(parts, importance)
+        return _complete(regime, _over_y(parts, importance), importance)
     levels[1:][levels[1:] == levels[:-1]] = np.nan
     levels.sort(axis=0)
     halves = np.nan_to_num(np.diff(levels, axis=0, prepend=np.nan, append=np.nan) / 2, nan=np.inf)
@@ -128,7 +130,13 @@ def noisy(regime: Regime, m: Array, importance: Array) -> Array:
     for part in parts:
         part.origin = levels[rank, row]
     found = _over_y(parts, importance[row], (-halves[rank, row], halves[rank + 1, row]))
-    return np.array([np.bincount(row, line, len(m)) for line in found])
+    return _complete(regime, np.array([np.bincount(row, line, len(m)) for line in found]), importance)
+
+
+def _complete(regime: Regime, found: Array, importance: Array) -> Array:
+    """Takes off a sixth line, the total probability, which shows whether the panels missed any of it."""
+    regime.missed += abs(found[5] - 1) @ importance
+    return found[:5]
 
 
 def _over_y(parts: list[NoisyPart], importance: Array, within: Any = (-np.inf, np.inf)) -> Array:
@@ -144,7 +152,7 @@ def _over_y(parts: list[NoisyPart], importance: Array, within: Any = (-np.inf, n
         for k, part in enumerate(parts):
             if part.run.is_flat:
                 gains[k] = -part.chance[0][row, None]
-                sizes[k] = gains[k]
+                sizes[k] = gains[k] + part.chance_rounding
         present = shares > 0
         information = np.where(present, shares * (gains + log_shares), 0).sum(axis=0)
         size = np.where(present, shares * abs(sizes), 0).sum(axis=0)
@@ -153,7 +161,7 @@ def _over_y(parts: list[NoisyPart], importance: Array, within: Any = (-np.inf, n
         scores *= shares
         score = scores.sum(axis=0)
         rounding = fisher_rounding(regime, score, abs(scores).sum(axis=0))
-        return [density * line for line in (information, variance, score**2, 2 * EPSILON * size, rounding)]
+        return [density * line for line in (information, variance, score**2, 2 * EPSILON * size, rounding, 1)]
 
     deviation = regime.deviation
     panels = output_panels(parts, deviation, regime.reach * deviation, within)

@@ -11,15 +11,15 @@ from symglm.methods.floats.quadrature import EPSILON, Array, FloatPanels
 from symglm.methods.floats.regime import Regime
 
 
-def _lines(regime: Regime, found: list[PartPosterior], exact: bool = False) -> tuple[Array, Array, Array]:
+def _lines(regime: Regime, found: list[PartPosterior], rounding: float = 1.0) -> tuple[Array, Array, Array]:
     """The logarithm of each part's density and of their sum, and what is to be averaged against them."""
     logs = np.array([np.nan_to_num(part.log, nan=-np.inf, neginf=-np.inf) for part in found])
     log, log_shares = shares_of(logs)
     scores = np.array(
         [np.where(share > -700, np.exp(share) * part.score, 0) for part, share in zip(found, log_shares, strict=True)]
     )
-    score, size = scores.sum(axis=0), EPSILON * (abs(log) + (not exact))
-    lines = [-log, 0 * score, score**2, 2 * size, fisher_rounding(regime, score, abs(scores).sum(axis=0))]
+    score, size = scores.sum(axis=0), EPSILON * (abs(log) + rounding)
+    lines = [-log, np.ones_like(log), score**2, 2 * size, fisher_rounding(regime, score, abs(scores).sum(axis=0))]
     return logs, log, np.where(np.isfinite(log), lines, 0.0)
 
 
@@ -80,9 +80,10 @@ def atoms(regime: Regime, m: Array) -> Array:
     total, levels = np.zeros((5, len(m))), defaultdict(list)
     for placed in regime.placed:
         if placed.run.is_flat and (part := FloatPart(placed, regime, m)).active.any():
-            levels[f"{part.run.level + 0.0:.14g}"].append(PartPosterior(part.chance[0], 0.0, 0.0, part.chance[1]))
-    for found in levels.values():
-        _, log, lines = _lines(regime, found, exact=len(found) == 1)
+            levels[f"{part.run.level + 0.0:.14g}"].append(part)
+    for parts in levels.values():
+        found = [PartPosterior(part.chance[0], 0.0, 0.0, part.chance[1]) for part in parts]
+        _, log, lines = _lines(regime, found, max(len(parts) > 1, *(part.chance_rounding for part in parts)))
         total += np.exp(log) * lines
     return total
 

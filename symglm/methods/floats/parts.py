@@ -75,6 +75,11 @@ class FloatPart:
             if math.isfinite(end) and (jumps or not self.by_parts) and not self.is_point
         ]
 
+    @property
+    def chance_rounding(self) -> float:
+        """The error of the logarithm in `chance`, in units of EPSILON. Only a closed form keeps its digits near 0."""
+        return 0.0 if self.run.weight.is_constant and self.law.is_gaussian else 8.0
+
     @cached_property
     def chance(self) -> tuple[Array, Array]:
         """For a flat run: the logarithm of its probability, and the slope of that in m."""

@@ -88,7 +88,8 @@ class NoisyPart(FloatPart):
         knots, deviation = np.array([self.run.ends[0], *self.knots, self.run.ends[1]]), math.sqrt(self.law.variance)
         spacing = np.diff(knots).take(np.searchsorted(knots, self.m) - 1, mode="clip")
         rate = self.run.rate(np.add.outer(self.law.knots, self.m), self.regime.deviation).max(axis=0)
-        inside = (self.start < self.low) & (self.high < self.stop)
+        crossed = np.searchsorted(knots, self.m + self.law.high) - np.searchsorted(knots, self.m + self.law.low)
+        inside = (self.start < self.low) & (self.high < self.stop) & (crossed < 2)
         return np.where(inside, deviation * np.maximum(rate, 10 / spacing), np.inf)
 
     def _hermite(self, unrest: float) -> tuple[Array, Array]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from symglm.errors import AccuracyError
 from symglm.runtime import checkpoint
 
 Array = NDArray[Any]
@@ -15,8 +16,14 @@ Array = NDArray[Any]
 EPSILON = float(np.finfo(float).eps)
 PANEL = 6.0
 """How many standard deviations of a Gaussian one panel resolves."""
+RESOLVED = 1e-8
+"""Where a Legendre series falls this far, a Gauss rule of its order has all the digits of floats."""
+MOST_PANELS = 20_000
 _NODES_AT_ONCE = 20_000
+# About half a minute of work for one value.
+_MOST_NODES = 500_000_000
 _MOST_HALVINGS = 48
+_WORST_BLUR = 1e-4
 
 
 @cache
@@ -136,10 +143,17 @@ class Resolution:
     order: int = 20
     tolerance: float = 1e-11
     unresolved: float = 0.0
+    nodes: int = 0
 
     @staticmethod
     def finer() -> "Resolution":
         return Resolution(26, 1e-13)
+
+    def admit(self, blur: float) -> None:
+        """Records a relative error that rounding has left in the integrand, below which halving is useless."""
+        if not blur < _WORST_BLUR:
+            raise AccuracyError("A feature is too narrow or too far out for floats, or too many digits cancel.")
+        self.unresolved, self.tolerance = max(self.unresolved, blur / 4), max(self.tolerance, blur / 4)
 
     def integrate(
         self,
@@ -180,14 +194,24 @@ class Resolution:
         for start in range(0, max(len(panels.row), 1), step):
             checkpoint()
             block = panels.where(slice(start, start + step))
+            self.nodes += len(block.row) * self.order
+            if self.nodes > _MOST_NODES:
+                raise AccuracyError("The integrals need too many nodes in floats.")
             nodes, weights = block.nodes(self.order)
             values = np.asarray(integrand(block.row, nodes, weights * importance[block.row, None]))
             blocks.append(panel_sums(values, block.high - block.low))
         return np.concatenate(blocks, axis=-1)
 
 
+def is_rough(panels: FloatPanels, values: Array, allowed: Any) -> Array:
+    """Whether the Legendre series of the values at each panel's nodes fails to fall to `allowed`."""
+    # On a narrow panel far from 0, the rounding of the nodes alone makes the values ragged.
+    ragged = 8 * EPSILON * abs(panels.low) / (panels.high - panels.low) * np.ptp(values, axis=-1)
+    return abs(values @ _projections(values.shape[-1])[:, 1:]).sum(axis=-1) > allowed + ragged
+
+
 def resolved(
-    function: Callable[[Array], Any], knots: Array, order: int = 20, tolerance: float = 1e-8, least: float = 0.0
+    function: Callable[[Array], Any], knots: Array, order: int = 20, tolerance: float = RESOLVED, least: float = 0.0
 ) -> Array:
     """More knots, between which the Legendre series of each line of `function` falls to `tolerance` of its peak.
 
@@ -195,11 +219,12 @@ def resolved(
     """
     found, panels, peak = [knots], FloatPanels.between(knots[:-1], knots[1:]), np.zeros(1)
     for _ in range(4 * _MOST_HALVINGS):
+        checkpoint()
         values = np.nan_to_num(function(panels.nodes(order)[0]), posinf=0, neginf=0)
         peak = np.maximum(peak, abs(values).max(axis=(1, 2), initial=0))
-        rough = (abs(values @ _projections(order)[:, 1:]).sum(axis=2) > tolerance * peak[:, None]).any(axis=0)
+        rough = is_rough(panels, values, tolerance * peak[:, None]).any(axis=0)
         panels = panels.where(rough & (panels.high - panels.low > 1000 * EPSILON * abs(panels.low) + least)).divided(2)
-        if not 0 < len(panels.row) < _NODES_AT_ONCE:
-            break
         found.append(panels.low)
+        if not 0 < len(panels.row) < MOST_PANELS:
+            break
     return np.unique(np.concatenate(found))

@@ -2,23 +2,18 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 import sympy as sp
 
+from symglm.algebra.arrays import number
 from symglm.algebra.functions import z
 from symglm.methods.floats.forms import SPREAD, BranchForm
-from symglm.methods.floats.formulas import number
-from symglm.methods.floats.laws import REACH, FloatLaw, law_of
+from symglm.methods.floats.laws import FloatLaw, law_of
 from symglm.methods.floats.quadrature import PANEL, Array, FloatPanels, Resolution
-from symglm.methods.floats.runs import FloatRun, crossings, is_endless, runs_of
-
-_FARTHEST = 37.0
-
-
-def window_for(extent: float) -> float:
-    return 2.0 ** math.ceil(math.log2(extent)) if extent else 1.0
+from symglm.methods.floats.runs import FloatRun, crossings, runs_of, window_for
+from symglm.methods.floats.survey import surveyed
 
 
 class FloatChannel:
@@ -30,28 +25,7 @@ class FloatChannel:
         likeliest = max(forms, key=lambda form: number(form.weight.subs(z, sp.Rational(2, 7))))
         centre = likeliest.formula.subs({SPREAD: 0, z: 0})
         self.centre = centre if centre.evalf().is_Number and centre.is_finite else sp.S.Zero
-        self.is_endless = any(is_endless(form.formula) or is_endless(form.weight) for form in forms)
-        self.survey = lru_cache(maxsize=256)(self._survey)
-
-    def _survey(self, rho: float) -> tuple[float, float]:
-        """How many deviations of z matter, and the mean square slope of the output."""
-        farthest = REACH if self.is_endless else _FARTHEST
-        u = np.linspace(-farthest, farthest, 297)
-        t, density = u * math.sqrt(rho), np.exp(-u * u / 2)
-        change, slope = np.zeros_like(u), np.zeros_like(u)
-        for form in self.forms:
-            weights, values = np.zeros_like(u), np.zeros((2, len(u)))
-            for run in runs_of(form, window_for(t[-1]), self.centre) if form.moves else ():
-                inside = (run.low <= t) & (t <= run.high)
-                weights[inside], values[0, inside] = run.weight(t[inside]), run.output(t[inside])
-                values[1, inside] = run.spread(t[inside]) if run.spread else 0
-                slope[inside] += weights[inside] * run.value.slope(t[inside]) ** 2
-            middle = len(u) // 2
-            change += weights * ((values - values[:, [middle]]) ** 2).sum(axis=0) + abs(weights - weights[middle])
-        overflow = abs(u[np.isinf(change)]).max(initial=0)
-        change, slope = (np.nan_to_num(line * density, posinf=0) for line in (change, slope))
-        reach = abs(u[change > 1e-16 * change.max()]).max(initial=0)
-        return max(REACH, float(reach), float(overflow)), float(slope.sum() / density.sum())
+        self.survey = lru_cache(maxsize=256)(partial(surveyed, forms, centre=self.centre))
 
 
 @dataclass(frozen=True)
@@ -67,7 +41,8 @@ class Regime:
     def __init__(self, channel: FloatChannel, q: float, v: float, noise: float, rule: Resolution) -> None:
         self.q, self.v, self.noise, self.rule = q * channel.moves, v, noise, rule
         self.channel, self.deviation = channel, math.sqrt(noise)
-        self.reach, steepness = channel.survey(float(f"{q + v:.3g}"))
+        self.reach, steepness, blur = channel.survey(float(f"{q + v:.3g}"))
+        rule.admit(blur)
         self.extent = self.reach * math.sqrt(self.q)
         self.placed: list[PlacedRun] = []
         groups = []
@@ -91,6 +66,8 @@ class Regime:
         """Whether each run's share of p(y|m) has a closed form."""
         self.is_scored = True
         """False once the Fisher information is known to be infinite."""
+        self.missed = 0.0
+        """The probability that the integrals over y have failed to find."""
         if noise:
             self.by_parts = v * steepness < noise or any(placed.law.jumps for placed in self.placed)
         else:

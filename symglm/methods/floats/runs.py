@@ -1,5 +1,6 @@
 """Cuts a channel into runs: intervals of z on which everything is analytic and the output is monotone."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -11,14 +12,16 @@ import sympy as sp
 from scipy.optimize import brentq
 
 from symglm import limits
+from symglm.algebra.arrays import number
 from symglm.algebra.functions import z
 from symglm.analysis.pieces import SymbolicPiece, pieces
 from symglm.errors import AccuracyError
 from symglm.formula.signs import EndlessError
+from symglm.methods.floats.features import feature_knots
 from symglm.methods.floats.forms import SPREAD, BranchForm
-from symglm.methods.floats.formulas import FloatFormula, compiled, number
+from symglm.methods.floats.formulas import FloatFormula, compiled
 from symglm.methods.floats.laws import FloatLaw, law_of
-from symglm.methods.floats.quadrature import EPSILON, Array, FloatPanels, resolved
+from symglm.methods.floats.quadrature import EPSILON, MOST_PANELS, Array, FloatPanels, resolved
 
 _MOST_CROSSED = 12
 GAP = 2 * EPSILON
@@ -85,12 +88,8 @@ class FloatRun:
     @cached_property
     def knots(self) -> Array:
         """Inner points between which one panel resolves the formulas."""
-        slopes = [f.slope for f in (self.value, self.weight, self.spread) if f and not f.slope.is_constant]
-        if not slopes:
-            return np.zeros(0)
-        start = FloatPanels.between(*self.ends).cut(np.zeros(1)).graded(np.zeros(1), np.full(1, 0.5))
-        knots = np.unique([*start.low, self.ends[1]])
-        return resolved(lambda t: [slope(t) for slope in slopes], knots, least=1e-11 * min(self.window, 1))[1:-1]
+        curved = tuple(f for f in (self.value, self.weight, self.spread) if f and not f.slope.is_constant)
+        return _knots(curved, *self.ends, self.window) if curved else np.zeros(0)
 
     @cached_property
     def table(self) -> tuple[Array, Array]:
@@ -115,18 +114,28 @@ class FloatRun:
         return found
 
 
-def _samples(low: float, high: float) -> Array:
+@lru_cache(maxsize=1024)
+def _knots(formulas: tuple[FloatFormula, ...], low: float, high: float, window: float) -> Array:
+    start = FloatPanels.between(low, high).cut(np.zeros(1)).graded(np.zeros(1), np.full(1, 0.5))
+    knots = feature_knots(formulas, np.unique([*start.low, high]), least := 1e-11 * min(window, 1))
+    finer = resolved(lambda t: [formula.slope(t) for formula in formulas], knots, least=least)
+    # Slopes that no number of panels resolves are ragged with rounding.
+    return (finer if len(finer) < MOST_PANELS else knots)[1:-1]
+
+
+def _samples(low: float, high: float, knots: Array) -> Array:
     near_zero = np.geomspace(1e-12, 1, 400) * max(abs(low), abs(high))
-    t = np.concatenate([np.linspace(low, high, 4002)[1:-1], near_zero, -near_zero, [0]])
+    between = FloatPanels.between(knots[:-1], knots[1:]).divided(16).low
+    t = np.concatenate([np.linspace(low, high, 4002)[1:-1], near_zero, -near_zero, [0], between])
     margin = 1e-13 * (high - low)
     return np.unique(t[(low + margin < t) & (t < high - margin)])
 
 
-def _zeros(formula: FloatFormula, low: float, high: float) -> list[float]:
+def _zeros(formula: FloatFormula, low: float, high: float, knots: Array) -> list[float]:
     """The points at which a formula changes sign or touches 0, as far as samples show."""
     if formula.is_constant:
         return []
-    t = _samples(low, high)
+    t = _samples(low, high, knots)
     signs = formula.sign(t)
     (changes,) = np.nonzero(signs[:-1] * signs[1:] < 0)
     (touches,) = np.nonzero((signs[1:-1] == 0) & (signs[:-2] != 0) & (signs[2:] != 0))
@@ -141,8 +150,12 @@ def _zeros(formula: FloatFormula, low: float, high: float) -> list[float]:
 
 def _monotone(run: FloatRun) -> Iterator[FloatRun]:
     turning = [run.value.slope, run.weight.slope, *([run.spread] if run.spread else [])]
-    cuts = sorted({point for formula in turning for point in _zeros(formula, *run.ends)})
+    cuts = sorted({point for formula in turning for point in _zeros(formula, *run.ends, run.knots)})
     return (replace(run, low=low, high=high) for low, high in pairwise([run.low, *cuts, run.high]))
+
+
+def window_for(extent: float) -> float:
+    return 2.0 ** math.ceil(math.log2(extent)) if extent else 1.0
 
 
 def _pieces(formula: sp.Expr, window: float) -> tuple[SymbolicPiece, ...]:
@@ -182,12 +195,14 @@ def _analytic(form: BranchForm, window: float, centre: sp.Expr) -> list[FloatRun
     return found
 
 
-def _regular(run: FloatRun) -> Iterator[FloatRun]:
-    """The run without its singular ends, and without 0 if that is singular."""
-    is_singular, gap = run.value.is_singular_at, GAP * run.window
-    cuts = [0.0] * (run.low < 0 < run.high and is_singular(0.0))
-    for low, high in pairwise([run.low, *cuts, run.high]):
-        yield replace(run, low=low + gap * is_singular(low), high=high - gap * is_singular(high))
+def whole_runs(form: BranchForm, window: float, centre: sp.Expr) -> Iterator[FloatRun]:
+    """The runs before they are cut at their turns. They leave out a singular end, and 0 if that is singular."""
+    for run in _analytic(form, window, centre):
+        is_singular, gap = run.value.is_singular_at, GAP * window
+        cuts = [0.0] * (run.low < 0 < run.high and is_singular(0.0))
+        for low, high in pairwise([run.low, *cuts, run.high]):
+            part = replace(run, low=low + gap * is_singular(low), high=high - gap * is_singular(high))
+            yield from [part] * (part.ends[0] < part.ends[1])
 
 
 def _differ(left: FloatRun | None, right: FloatRun | None, t: float) -> bool:
@@ -202,8 +217,7 @@ def _differ(left: FloatRun | None, right: FloatRun | None, t: float) -> bool:
 @lru_cache(maxsize=8192)
 def runs_of(form: BranchForm, window: float, centre: sp.Expr) -> list[FloatRun]:
     """The runs that meet |t| ≤ window, from left to right, with outputs measured from `centre`."""
-    seen = [part for run in _analytic(form, window, centre) for part in _regular(run) if part.ends[0] < part.ends[1]]
-    runs = [part for run in seen for part in _monotone(run)]
+    runs = [part for run in whole_runs(form, window, centre) for part in _monotone(run)]
     starting, ending = {run.low: run for run in runs}, {run.high: run for run in runs}
     jumps = {t: abs(t) < window and _differ(ending.get(t), starting.get(t), t) for t in starting | ending}
     return [replace(run, jumps=(jumps[run.low], jumps[run.high])) for run in runs]
@@ -217,5 +231,6 @@ def crossings(groups: tuple[tuple[FloatRun, ...], ...]) -> list[float]:
         for one, other in product(first, second):
             low, high = max(one.ends[0], other.ends[0]), min(one.ends[1], other.ends[1])
             if low < high:
-                found += _zeros(compiled(one.value.expression - other.value.expression), low, high)
+                gap = compiled(one.value.expression - other.value.expression)
+                found += _zeros(gap, low, high, np.union1d(one.knots, other.knots))
     return found

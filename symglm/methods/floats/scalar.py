@@ -1,22 +1,27 @@
 """One channel as a function of plain floats: the edges, and the choice among the ways to integrate."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import copy
+from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 import sympy as sp
 
+from symglm.algebra.arrays import number
 from symglm.algebra.functions import z
 from symglm.analysis.lowering import lower
 from symglm.analysis.questions import affine_slope, is_continuous
-from symglm.errors import AccuracyError
+from symglm.errors import AccuracyError, NoProofError
 from symglm.inputs.channel import Channel
 from symglm.inputs.distribution import Distribution
 from symglm.methods.floats import counts
-from symglm.methods.floats.forms import forms_of, is_entangled
-from symglm.methods.floats.formulas import number
+from symglm.methods.floats.forms import forms_of, is_entangled, unit_for
 from symglm.methods.floats.grid import quickest
 from symglm.methods.floats.infinities import fisher_diverges
-from symglm.methods.floats.means import mean_power
+from symglm.methods.floats.means import BEYOND_RANGE, mean_power
 from symglm.methods.floats.mixtures import mixture
 from symglm.methods.floats.nested import moments, over_m
 from symglm.methods.floats.noiseless import noiseless
@@ -31,21 +36,42 @@ _WORST_ERROR = 1e-7
 """`Kernel` refuses a result whose relative error may exceed this."""
 _SMALL_OVERLAP = 1e-7
 _FAINT = 1e13
-_ADVICE = "Use the certified or the mpmath method."
+# The total probability may be off by the first of these unnoticed, and by the second before a refusal.
+_SUMMING_ERROR, _MOST_MISSED = 1e-11, 1e-4
 _NOISELESS = in_clusters(no_noise, noiseless)
 _COUNTS = in_clusters(counts.together, counts.apart)
+
+
+def in_range(constant: sp.Expr) -> float:
+    """A constant that must not overflow, nor pass for 0."""
+    if not (constant.is_zero or constant is sp.oo or 1e-305 < abs(number(constant)) < 1e305):
+        raise AccuracyError(BEYOND_RANGE)
+    return number(constant)
+
+
+@contextmanager
+def _refusing_failures() -> Iterator[None]:
+    """NumPy's overflows show in the results, but Python's are raised. No proof is at stake, so none is lacking."""
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except (OverflowError, ZeroDivisionError):
+        raise AccuracyError(BEYOND_RANGE) from None
+    except NoProofError as error:
+        raise AccuracyError(str(error)) from None
 
 
 class Kernel:
     """The scalar channel of `symglm.methods.protocol`, in floats. The parameters must all have values."""
 
+    @_refusing_failures()
     def __init__(self, source: Channel | Distribution) -> None:
         self._source, lowered = source, lower(source)
-        self._before, self._after = number(lowered.noise_before), number(lowered.noise_after)
+        self._before, self._after = in_range(lowered.noise_before), in_range(lowered.noise_after)
         self._channels: dict[int, FloatChannel] = {}
         self._branches, self._line, self._rate = lowered.branches, None, None
         if (slope := affine_slope(source)) is not None:
-            self._line = number(self._branches[0].formula.subs(z, 0)), number(slope)
+            self._line = number(self._branches[0].formula.subs(z, 0)), in_range(slope)
         if lowered.poisson_rate is not None:
             self._branches = (Branch(sp.S.One, 2 * sp.sqrt(lowered.poisson_rate)),)
             self._rate = Kernel(Channel(lowered.poisson_rate))
@@ -72,19 +98,45 @@ class Kernel:
             self._channels[order] = FloatChannel(forms_of(self._branches, order))
         return self._channels[order]
 
-    @np.errstate(all="ignore")
+    def _units(self, rule: Resolution, rho: float, noise: float) -> tuple[float, float]:
+        """Those of the input and of the output. The second matters only if the noise is far from 1 too."""
+        is_extreme = noise + self._after < math.inf and unit_for(noise + self._after) != 1
+        return unit_for(rho + self._before), unit_for(self.moment_by(rule, rho)[0]) if is_extreme else 1
+
+    @lru_cache(maxsize=64)  # noqa: B019
+    def _in_units(self, a: float, b: float) -> "Kernel":
+        """The channel φ(a·z)/b."""
+        scaled, inputs = copy(self), {z: sp.Rational(a) * z}
+        scaled._channels, scaled._before, scaled._after = {}, self._before / a**2, self._after / b**2
+        scaled._rate = self._rate and self._rate._in_units(a, 1)
+        scaled._line = self._line and (self._line[0], self._line[1] * a)
+        scaled._branches = tuple(
+            replace(each, weight=each.weight.xreplace(inputs), formula=each.formula.xreplace(inputs) / sp.Rational(b))
+            for each in self._branches
+        )
+        return scaled
+
+    @_refusing_failures()
     def moment_by(self, rule: Resolution, rho: float, power: int = 2) -> Array:
         """E X² or E X at one resolution, and the size of its terms."""
         if self._rate:
             return np.sum([self._rate.moment_by(rule, rho, k + 1) for k in range(power)], axis=0)
         rho, after = rho + self._before, self._after * (power - 1)
         if self._line:
-            return np.full(2, self._line[0] ** power + (power - 1) * self._line[1] ** 2 * rho + after)
-        return mean_power(Regime(self._channel(rule), 0.0, rho, math.inf, rule), power) + after
+            if math.isinf(moment := self._line[0] ** power + (self._line[1] ** 2 * rho if power == 2 else 0) + after):
+                raise AccuracyError(BEYOND_RANGE)
+            return np.full(2, moment)
+        channel = self._channel(rule)
+        return mean_power(channel.forms, channel.centre, rho, power, rule) + after
 
-    @np.errstate(all="ignore")
+    @_refusing_failures()
     def observe_by(self, rule: Resolution, q: float, v: float, noise: float) -> Array:
         """Two lines: the three numbers at one resolution, and their rounding errors."""
+        if not self._line and (units := self._units(rule, q + v, noise)) != (1, 1):
+            a, b = (unit**2 for unit in units)
+            scaled = self._in_units(*units).observe_by(rule, q / a, v / a, noise / b) * [1, b, 1 / a]
+            scaled[0, 0] += 0 if noise else math.log(b) / 2
+            return scaled
         if (found := self._faint_polygon(rule, q, v, noise)) is not None:
             return found
         if v and _FAINT * (q + v) < noise < math.inf and 0 < (least := _FAINT * self.moment_by(rule, q + v)[0]) < noise:
@@ -104,6 +156,8 @@ class Kernel:
             errors[0] += 4 * EPSILON * abs(values[0])
             values[0] += (math.log1p(self._after / noise) if noise else math.log(2 * math.pi * math.e * total)) / 2
             values[1] = noise / total * (self._after + noise / total * values[1])
+        if np.isinf(values[: 3 if v else 2 if total else 0]).any():
+            raise AccuracyError(BEYOND_RANGE)
         # A number as small as exp(−k) is k times as sensitive to the rounding of the point.
         errors += [4 * EPSILON * x * (2 + abs(math.log(x))) if 0 < x < math.inf else 0 for x in abs(values)]
         return found
@@ -150,6 +204,8 @@ class Kernel:
 
     def _integrated(self, rule: Resolution, q: float, v: float, noise: float) -> Array:
         if self._line:
+            if self._line[1] and v and not self._line[1] ** 2 * min(v, 1) > 1e-305:
+                raise AccuracyError(BEYOND_RANGE)
             return np.array([linear_lines(self._line[1] ** 2, v, noise), np.zeros(3)])
         if noise == math.inf:
             return np.array([[0, self._variance_given_m(rule, q, v), 0], np.zeros(3)])
@@ -168,10 +224,15 @@ class Kernel:
         if any(placed.law.variance == 0 and not placed.run.spread for placed in curves):
             return np.array([[-np.inf, 0, np.inf], np.zeros(3)])
         if curves and self._entangled:
-            raise AccuracyError(f"With no noise, the float method needs variables that add or multiply. {_ADVICE}")
+            raise AccuracyError("With no noise, the float method needs variables that add or multiply.")
         diverges = v == 0 and regime.q > 0 and fisher_diverges(regime, lines, is_continuous(self._source))
         regime.is_scored = not diverges
         information, mmse, fisher, *errors = over_m(regime, lines)
+        if self._rate or not noise:
+            regime.missed, mmse = abs(mmse - 1), 0.0
+        if not regime.missed < _MOST_MISSED:
+            raise AccuracyError("The float method cannot find the law of this output.")
+        rule.unresolved = max(rule.unresolved, regime.missed - _SUMMING_ERROR)
         fisher, blur = (np.inf, 0) if diverges else (fisher, errors[1])
         return np.array([[information, mmse, fisher], [errors[0], 0, blur]])
 
@@ -186,5 +247,5 @@ class Kernel:
 def _checked(rules: list[Resolution], results: list) -> Array:
     agree = len(results) == 1 or np.allclose(results[0], results[-1], rtol=_WORST_ERROR, atol=0)
     if not agree or np.isnan(results[-1]).any() or any(rule.unresolved > _WORST_ERROR for rule in rules):
-        raise AccuracyError(f"The float method cannot resolve this channel here. {_ADVICE}")
+        raise AccuracyError("The float method cannot resolve this channel here.")
     return np.asarray(results[-1])

@@ -20,7 +20,7 @@ def exact_lines(regime: Regime, slope: Array, density: Array) -> Array:
     log = np.log(density)
     limit = 50 / math.sqrt(regime.v)
     score, blur = np.clip(slope / density, -limit, limit), 8 * EPSILON / math.sqrt(regime.v)
-    lines = [-log, 0 * log, score**2, 8 * EPSILON * (abs(log) + 1), blur * (2 * abs(score) + blur)]
+    lines = [-log, np.ones_like(log), score**2, 8 * EPSILON * (abs(log) + 1), blur * (2 * abs(score) + blur)]
     return np.where(density > 1e-120, lines, 0.0)
 
 
@@ -106,4 +106,5 @@ def no_noise(regime: Regime, m: Array, importance: Array) -> Array | None:
 
     if scattered:
         total += summed(regime.rule, in_y, output_panels([part.wide for part in continuous], 0.0, 0.0), importance)
-    return total
+    # Densities beyond the range of floats are lost here, but not in the logarithms of `noiseless`.
+    return total if abs(total[1] - 1) @ importance < 1e-10 * importance.sum() else None

@@ -1,0 +1,59 @@
+"""What every result of a scalar function passes through, whatever the method."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+import mpmath
+import sympy as sp
+from flint import arb
+
+from symglm.algebra.taping import ball_of
+from symglm.errors import AccuracyError, InputError, NoProofError
+from symglm.proof.value import Value, estimated
+from symglm.symbolic.symbols import Normal
+
+# Floats are served with this many digits, or if their radius is this share of the natural scale.
+_FLOAT_DIGITS, _TINY_SHARE = 6, 1e-8
+# Below this, floats give 0.
+_UNDERFLOW = 1e-280
+
+
+def closed_ball(closed_form: sp.Expr | None) -> arb:
+    """Where it is not known, NaN, which overlaps everything."""
+    with suppress(NoProofError, InputError):
+        if closed_form is not None and (ball := ball_of(sp.S(closed_form).rewrite(Normal, sp.exp))).is_finite():
+            return ball
+    return arb.nan()
+
+
+def midpoint(ball: arb) -> mpmath.mpf:
+    return estimated(ball, 1).mid
+
+
+def within(value: Value, low: mpmath.mpf = -mpmath.inf, high: mpmath.mpf = mpmath.inf) -> Value:
+    """With its midpoint moved into its quantity's range. The radius grows as much, so the enclosure loses no point."""
+    if not value._is_finite or (mid := max(low, min(value.mid, high))) == value.mid:
+        return value
+    shift = mpmath.fsub(max(mid, value.mid), min(mid, value.mid), exact=True)
+    return replace(value, mid=mpmath.mpmathify(mid), radius=mpmath.fadd(value.radius, shift, prec=32, rounding="u"))
+
+
+def check_estimate(name: str, value: Value, closed: arb, may_be_infinite: bool = False) -> None:
+    """Refuses an estimate that says nothing, or that cannot be right."""
+    if value.grade == "certified" or (may_be_infinite and mpmath.isinf(value.mid)):
+        return
+    if not value._is_finite:
+        raise AccuracyError(f"The numerics overflow or break down for {name}.")
+    if not closed.overlaps(value._ball()):
+        raise AccuracyError(f"The estimate of {name} misses its closed form, {closed.str(12, radius=False)}.")
+
+
+def check_float_radii(values: Mapping[str, Value], scales: Mapping[str, arb], digits: int, best: object) -> None:
+    """Floats have one precision. A value needs some digits, unless it is tiny beside its natural scale."""
+    for name, value in values.items():
+        if value._is_finite:
+            ball = value._ball()
+            allowed = abs(ball.mid()) * 10.0 ** -min(digits, _FLOAT_DIGITS) + _TINY_SHARE * scales[name] + _UNDERFLOW
+            if not ball.rad() <= allowed.upper():
+                raise AccuracyError(f"Floats leave too few digits of {name}.", best)
