@@ -13,10 +13,18 @@ from symglm.errors import AccuracyError, InputError, NoProofError
 from symglm.proof.value import Value, estimated
 from symglm.symbolic.symbols import Normal
 
+BEYOND_RANGE = "The numbers are beyond the range of floats."
 # Floats are served with this many digits, or if their radius is this share of the natural scale.
 _FLOAT_DIGITS, _TINY_SHARE = 6, 1e-8
 # Below this, floats give 0.
 _UNDERFLOW = 1e-280
+
+
+def in_range(constant: sp.Expr) -> float:
+    """As a float. It must not overflow, nor pass for 0."""
+    if not (constant.is_zero or constant is sp.oo or 1e-305 < abs(float(constant)) < 1e305):
+        raise AccuracyError(BEYOND_RANGE)
+    return float(constant)
 
 
 def closed_ball(closed_form: sp.Expr | None) -> arb:

@@ -29,7 +29,7 @@ from symglm.inputs.reading import as_number
 from symglm.inputs.validity import check_channel
 from symglm.methods.certified import advised
 from symglm.methods.choice import as_digits, bits_for, method_named
-from symglm.methods.plausibility import check_estimate, closed_ball, midpoint, within
+from symglm.methods.plausibility import check_estimate, closed_ball, in_range, midpoint, within
 from symglm.methods.protocol import Point
 from symglm.methods.refinement import Values, in_floats, refine, rough_sizes
 from symglm.methods.value_arrays import ValueArray
@@ -84,6 +84,8 @@ def _result(
         if name == "certified":
             with advised():
                 return problem.certified(tolerances, digits)
+        for constant in (point.q + point.v, point.v, point.noise) if name == "float" else ():
+            in_range(constant)
         method = method_named(name)
         ways = partial(method.second_moment, source, point.q + point.v), partial(method.observe, source, point)
         return {name: estimated(ball, digits) for name, ball in problem.balls(*ways, tolerances).items()}

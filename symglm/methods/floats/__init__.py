@@ -6,10 +6,11 @@ from functools import lru_cache
 import sympy as sp
 from flint import arb
 
+from symglm.algebra.arrays import number
 from symglm.inputs.channel import Channel
 from symglm.inputs.distribution import Distribution
 from symglm.methods.floats.quadrature import Resolution
-from symglm.methods.floats.scalar import Kernel, in_range
+from symglm.methods.floats.scalar import Kernel
 from symglm.methods.protocol import Point
 from symglm.proof.protocol import Observation, Tolerances
 
@@ -21,7 +22,7 @@ kernel = lru_cache(maxsize=256)(Kernel)
 
 
 def _float(constant: sp.Expr | arb) -> float:
-    return float(constant.mid()) if isinstance(constant, arb) else in_range(sp.S(constant))
+    return float(constant.mid()) if isinstance(constant, arb) else number(sp.S(constant))
 
 
 def _rules() -> tuple[Resolution, Resolution]:

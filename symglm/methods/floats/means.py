@@ -19,8 +19,8 @@ from symglm.methods.floats.forms import SPREAD, BranchForm
 from symglm.methods.floats.laws import REACH, FloatLaw, law_of
 from symglm.methods.floats.quadrature import EPSILON, Array, FloatPanels, Resolution
 from symglm.methods.floats.runs import GAP, FloatRun, is_endless, whole_runs, window_for
+from symglm.methods.plausibility import BEYOND_RANGE
 
-BEYOND_RANGE = "The numbers are beyond the range of floats."
 FARTHEST = 37.0
 """Beyond this many standard deviations, a Gaussian density underflows."""
 _FARTHEST_IN_LOGS = 10_000.0

@@ -21,7 +21,7 @@ from symglm.methods.floats import counts
 from symglm.methods.floats.forms import forms_of, is_entangled, unit_for
 from symglm.methods.floats.grid import quickest
 from symglm.methods.floats.infinities import fisher_diverges
-from symglm.methods.floats.means import BEYOND_RANGE, mean_power
+from symglm.methods.floats.means import mean_power
 from symglm.methods.floats.mixtures import mixture
 from symglm.methods.floats.nested import moments, over_m
 from symglm.methods.floats.noiseless import noiseless
@@ -30,6 +30,7 @@ from symglm.methods.floats.quadrature import EPSILON, Array, Resolution
 from symglm.methods.floats.regime import FloatChannel, Regime
 from symglm.methods.floats.shared import in_clusters
 from symglm.methods.floats.sharp import no_noise
+from symglm.methods.plausibility import BEYOND_RANGE, in_range
 from symglm.model.lowering import Branch
 
 _WORST_ERROR = 1e-7
@@ -40,13 +41,6 @@ _FAINT = 1e13
 _SUMMING_ERROR, _MOST_MISSED = 1e-11, 1e-4
 _NOISELESS = in_clusters(no_noise, noiseless)
 _COUNTS = in_clusters(counts.together, counts.apart)
-
-
-def in_range(constant: sp.Expr) -> float:
-    """A constant that must not overflow, nor pass for 0."""
-    if not (constant.is_zero or constant is sp.oo or 1e-305 < abs(number(constant)) < 1e305):
-        raise AccuracyError(BEYOND_RANGE)
-    return number(constant)
 
 
 @contextmanager
