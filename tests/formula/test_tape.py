@@ -132,9 +132,8 @@ def test_a_root_keeps_its_own_factor_and_its_own_bracket():
     assert sign(two**2 - 2) == sign(two - tape("sqrt(2)")) == 0
     # These are below what balls resolve, so only the exact rules could call them zero.
     tiny = apply("exp", -(10**5))
-    assert not is_zero((two + 3) * tiny) and not is_zero(
-        (two + tape("sqrt(2)")) * tiny * (1 + tiny - apply("exp", tiny))
-    )
+    unresolved = 1 + tiny - apply("exp", tiny)
+    assert not is_zero((two + 3) * unresolved) and not is_zero((two + tape("sqrt(2)")) * unresolved)
     with pytest.raises(NoProofError, match="Cannot decide"):
         sign(two**2 - 2 + tiny)
 

@@ -40,6 +40,10 @@ def test_the_answers(formula, discrete, continuous, even):
     assert questions.is_even(channel) is even
 
 
+def test_continuity_is_unknown_where_a_limit_is():
+    assert questions.is_continuous(Channel("sin(1/z)")) is None
+
+
 def test_jumps_of_branches_may_cancel_in_their_law():
     assert questions.is_continuous(Channel("A*sign(z)", {"A": "rademacher"})) is True
     assert questions.is_continuous(Channel("A*sign(z)", {"A": "rademacher(p=0.6)"})) is False

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from symglm.errors import AccuracyError
+from symglm.methods.certified.blocks import plan_blocks
 from symglm.methods.certified.panels import first_length, plan_panels, tallest_height
 from symglm.proof.integrals.gauss import Floats, log_above
 from symglm.proof.plane.atoms import Atoms
@@ -19,6 +20,8 @@ _DEEPEST_LATTICE = -131.0
 """Below this logarithm of a tolerance, the smallest weights of a lattice are lost in floats."""
 _CARES = (3, 9)
 """The tiles resolve the posterior wherever the integrand is above exp(−care) times the tolerance."""
+# The side of a tile; that of a subtile, times the posterior deviation; and the overhang of an ellipse, over its height.
+_TILE, _SUBTILE, _OVERHANG = 0.5, 0.7, 0.5
 
 
 def spreading_for(atoms: Atoms, axis: int, depth: float) -> tuple[float, float, int]:
@@ -38,20 +41,19 @@ def plan_lattice(atoms: Atoms) -> list[tuple[float, float, int]]:
     return [spreading_for(atoms, axis, depth + max(0, log_above(error) - log_tolerance) + 4) for axis in (0, 1)]
 
 
-def _tiling(cloud: Cloud, steps: list[float]) -> Tiling:
-    return tuple(
-        (math.ceil((high - low) / step), math.ceil(tallest_height(cloud.plane, axis) / step))
-        if axis in cloud.plane.blurred
-        else (1, 0)
-        for axis, ((low, high), step) in enumerate(zip(cloud.rectangle, steps, strict=True))
-    )
+def _tiles(cloud: Cloud, axis: int) -> tuple[int, int]:
+    """Their count and their margin."""
+    if axis not in cloud.plane.blurred:
+        return 1, 0
+    (low, high), step = cloud.rectangle[axis], _TILE * cloud.plane.unit(axis) * (1 if cloud.is_list else STRETCH)
+    return math.ceil((high - low) / step), math.ceil(_OVERHANG * tallest_height(cloud.plane, axis) / step)
 
 
-def _finer(bounds: PatchBounds, axis: int, step: float, care: float) -> float:
-    mean, square = bounds.at_centres[1 + 2 * axis : 3 + 2 * axis]
-    deviation = bounds.cloud.sizes[axis] * np.sqrt(np.abs(square - mean * mean))
-    widest = np.max(deviation, where=bounds.log_real > bounds.goals.log_unit - care, initial=0.5)
-    return step * 2.0 ** min(0, max(-5, math.floor(math.log2(0.45 / (widest * step)))))
+def _subtiles_across(coarse: PatchBounds, axis: int, care: float) -> int:
+    mean, square = coarse.at_centres[1 + 2 * axis : 3 + 2 * axis]
+    deviation = coarse.cloud.sizes[axis] * np.sqrt(np.abs(square - mean * mean))
+    widest = np.max(deviation, where=coarse.log_real > coarse.goals.log_unit - care, initial=0.5)
+    return min(math.ceil(widest * coarse.tiles[axis].step / _SUBTILE), 32) if axis in coarse.cloud.plane.blurred else 1
 
 
 def _heights(bounds: PatchBounds, axis: int, care: float) -> Floats:
@@ -66,12 +68,11 @@ def plan_patch(cloud: Cloud, on_tiles: Callable[[Tiling], PatchBounds]) -> Patch
     lengths = [first_length(plane, axis) for axis in (0, 1)]
     if plane.axes[1] is Axis.COUNTED:
         lengths[1] = 2 + 2 * math.sqrt(plane.counts.start)
+    coarse = on_tiles(tuple((*_tiles(cloud, axis), 1) for axis in (0, 1)))
     for care in _CARES:
-        steps = [0.5 * plane.unit(axis) * (1 if cloud.is_list else STRETCH) for axis in (0, 1)]
-        coarse = on_tiles(_tiling(cloud, steps))
-        tiling = _tiling(cloud, [_finer(coarse, axis, step, care) for axis, step in enumerate(steps)])
+        tiling = tuple((*_tiles(cloud, axis), _subtiles_across(coarse, axis, care)) for axis in (0, 1))
         bounds = on_tiles(tiling)
         heights = [_heights(bounds, axis, care) for axis in (0, 1)]
         if (panels := plan_panels(bounds.raised_to(heights), lengths, bounds.goals.log_unit)) is not None:
-            return tiling, heights, panels
+            return tiling, heights, panels, plan_blocks(bounds, panels)
     raise AccuracyError("The density has zeros too close to the real axis.")

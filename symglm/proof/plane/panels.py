@@ -84,17 +84,20 @@ class TileBounds:
         by_panel = np.maximum.reduceat(self.log_sizes[axis], across[:-1], axis=2)
         halves = np.diff(along) * tiles.step / 2
         overhang = np.ceil((np.hypot(halves, heights) - halves) / tiles.step + 1e-6)
-        largest = np.full((len(heights), len(halves), len(across) - 1), np.inf)
-        for (level, panel), extra in np.ndenumerate(overhang):
-            if extra <= tiles.margin:
-                first, last = along[panel] + tiles.margin - int(extra), along[panel + 1] + tiles.margin + int(extra)
-                largest[level, panel] = by_panel[level, first:last].max(axis=0)
+        extra = np.fmin(overhang, tiles.margin).astype(int)
+        # With all heights in a row, each ellipse lies over a run of tiles. The last run needs a tile to end at.
+        middle = tiles.margin + by_panel.shape[1] * np.arange(len(heights))[:, None]
+        runs = np.stack([middle + along[:-1] - extra, middle + along[1:] + extra], axis=2)
+        in_a_row = np.concatenate([*by_panel, by_panel[0, :1]])
+        largest = np.maximum.reduceat(in_a_row, runs.ravel())[::2].reshape(*extra.shape, -1)
+        largest[overhang != extra] = np.inf
         return largest + np.log(np.diff(across) * self.tiles[1 - axis].step), halves[:, None], heights[..., None]
 
     def log_error(self, panels: Panels) -> float:
         for tiles, edges, count in zip(self.tiles, panels.edges, panels.active.shape, strict=True):
             require(edges[0] == 0 and edges[count:] == [tiles.count] and min(np.diff(edges)) > 0, "panels fill an axis")
-        errors = [self.log_wholes(panels.edges)[panels.active == 0], [-1e6]]
+        # A pair that is not active may be left out or summed: its integral and its sum each have this bound.
+        errors = [self.log_wholes(panels.edges)[panels.active == 0] + np.log(2), [-1e6]]
         for axis in self.log_sizes:
             by_height = gauss.log_error(*self.ellipses(axis, panels.edges), np.array(panels.orders[axis])[:, None])
             errors.append(by_height.min(axis=0)[np.moveaxis(panels.active, axis, 0) != 0])

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache, reduce
 
 import numpy as np
 from flint import arb
@@ -18,12 +19,12 @@ _LARGEST_RADIUS = 1e-9
 _MOST_ATOMS = 150_000, 4_000_000
 _TINY = 1e-145, 1e-98
 
-Tiling = tuple[tuple[int, int], ...]
-"""For each axis, the count of tiles and their margin. It is ignored on an axis that is not blurred."""
+Tiling = tuple[tuple[int, int, int], ...]
+"""For each blurred axis: the count of tiles, their margin, and the subtiles across each."""
 
 _CHUNK = 4000
 _ALL = slice(None)
-_ENDS = slice(0, -2, 2), slice(2, None, 2)
+_ENDS = slice(None, -1), slice(1, None)
 
 
 class Cloud:
@@ -57,95 +58,110 @@ class Cloud:
         # A rate of zero stands as e^(−10⁶), which no tolerance can tell from it.
         self.log_rates = np.array([float(rate.log()) if log_above(rate) > -1e6 else -1e6 for rate in rates])
 
-    def _log_kernel(self, axis: int, tiles: Tiles, part: slice) -> Floats:
+    def _log_kernel(self, axis: int, points: Floats, part: slice) -> Floats:
         """By point and atom. On a list of atoms, one of the two kernels carries the weights."""
-        atoms, points = self.places[axis][part], tiles.points[:, None]
+        atoms, points = self.places[axis][part], points[:, None]
         if self.plane.axes[axis] is Axis.BLURRED:
-            logs = -((points - atoms) ** 2) / 2 - math.log(2 * math.pi) / 2
+            logs = (points - atoms) ** 2 * -0.5 - math.log(2 * math.pi) / 2
         elif self.plane.axes[axis] is Axis.COUNTED:
-            factorials = np.array([[float(arb(count + 1).lgamma())] for count in points[1::2, 0]])
-            logs = points[1::2] * self.log_rates[part] - np.exp(self.log_rates[part]) - factorials
+            factorials = np.array([[float(arb(count + 1).lgamma())] for count in points[:, 0]])
+            logs = points * self.log_rates[part] - np.exp(self.log_rates[part]) - factorials
         else:
             logs = np.zeros((1, len(atoms)))
         return logs + self.log_weights[part] if self.is_list and axis == (0 not in self.plane.blurred) else logs
 
     def _scaled(self, logs: Floats, top: Floats | float) -> Floats:
-        values = np.exp(logs - top)
-        values[values < self.tiny] = 0
-        return values
+        logs = logs - top
+        return np.exp(logs, out=np.zeros_like(logs), where=logs >= math.log(self.tiny))
 
-    def moments(self, tiles: Sequence[Tiles]) -> tuple[Floats, Floats]:
+    def moments(self, points: Sequence[Floats]) -> tuple[Floats, Floats]:
         """A scale by grid point, and in its units the sums of 1, a, a², b and b², for coordinates over their sizes."""
         is_list, count = self.is_list, len(self.log_weights)
-        parts = [slice(start, start + _CHUNK) for start in range(0, count, _CHUNK)] if is_list else [_ALL]
-        tops = [np.max([self._log_kernel(k, tiles[k], part).max(axis=1) for part in parts], axis=0) for k in (0, 1)]
+        starts = range(0, count, _CHUNK if is_list else count)
+        parts = [slice(start, start + _CHUNK) if is_list else _ALL for start in starts]
+        log_kernel = lru_cache(maxsize=2)(lambda axis, number: self._log_kernel(axis, points[axis], parts[number]))
+        tops = [np.max([log_kernel(k, number).max(axis=1) for number in range(len(parts))], axis=0) for k in (0, 1)]
         heaviest, sums = 0.0 if is_list else self.log_weights.max(), np.zeros((5, len(tops[0]), len(tops[1])))
-        for part in parts:
-            rows, columns = (self._scaled(self._log_kernel(k, tiles[k], part), tops[k][:, None]) for k in (0, 1))
+        for number, part in enumerate(parts):
+            rows, columns = (self._scaled(log_kernel(k, number), tops[k][:, None]) for k in (0, 1))
             first, second = (self.places[axis][part] / self.sizes[axis] for axis in (0, 1))
-            left = np.array([rows, rows * first, rows * first**2])
-            left = left if is_list else left @ self._scaled(self.log_weights, heaviest)
-            sums[:3] += left @ columns.T
-            sums[3:] += np.array([left[0] * second, left[0] * second**2]) @ columns.T
+            left = [rows, rows * first, rows * first**2]
+            left = left if is_list else list(np.array(left) @ self._scaled(self.log_weights, heaviest))
+            for total, factor in zip(sums, [*left, left[0] * second, left[0] * second**2], strict=True):
+                total += factor @ columns.T
         return tops[0][:, None] + tops[1] + heaviest, sums
 
 
 class PatchBounds:
     """On each real tile: an upper bound on ln p, and on the posterior standard deviation along each axis.
 
-    `at_centres` has the posterior moments at the tiles' centres, or zeros where they are lost; no bound uses it.
+    Each is the largest of those that lemma 6 gives on the subtiles of the tile. `at_centres` has the posterior moments
+    at the centres of the subtiles, or zeros where they are lost; no bound uses it.
     """
 
     def __init__(self, goals: Goals, cloud: Cloud, tiling: Tiling) -> None:
         self.goals, self.cloud, blurred, counts = goals, cloud, cloud.plane.blurred, cloud.plane.counts
         self.tiles = tiles = [Tiles(), Tiles(counts.start - 0.5, counts.stop - 0.5, len(counts))]
+        subtiles, splits = tiles[:], [1, 1]
         for axis in blurred:
             (low, high), origin = cloud.rectangle[axis], cloud.origin[axis]
-            tiles[axis] = Tiles(low - origin, high - origin, *tiling[axis])
+            count, margin, splits[axis] = tiling[axis]
+            tiles[axis], subtiles[axis] = (
+                Tiles(low - origin, high - origin, k * count, k * margin) for k in (1, splits[axis])
+            )
         self.extents = [float(np.abs(each.points).max()) for each in tiles]
-        total = math.prod(each.count + 2 * each.margin for each in tiles)
+        total = math.prod(each.count + 2 * each.margin for each in subtiles)
         if total > MOST_TILES or not all(self.extents[axis] <= _WIDEST for axis in blurred):
             raise AccuracyError("The bounds need too many tiles. Ask for fewer digits.")
-        log_scale, sums = cloud.moments(tiles)
+
+        def by_tile(values: Floats) -> Floats:
+            rows = values.reshape(-1, splits[0], values.shape[1]).max(axis=1)
+            return reduce(np.maximum, (rows[:, k :: splits[1]] for k in range(splits[1])))
+
+        log_scale, sums = cloud.moments([each.points[(axis not in blurred) :: 2] for axis, each in enumerate(subtiles)])
+        log_centre, centre = cloud.moments([each.points[1::2] for each in subtiles])
         log_above_p = np.log(sums[0] + cloud.underflow) + log_scale
-        middle = tuple(slice(1, None, 2) if axis in blurred else _ALL for axis in (0, 1))
-        centre = sums[:, *middle]
         known = centre[0] > 1e18 * cloud.underflow
         mass = np.where(known, centre[0], 1.0)
-        log_centre, self.at_centres = np.log(mass) + log_scale[middle], centre / mass * known
-        curvature = sum(tiles[axis].step ** 2 / 4 for axis in blurred)
+        log_centre, self.at_centres = np.log(mass) + log_centre, centre * (known / mass)
+        curvature = sum(subtiles[axis].step ** 2 / 4 for axis in blurred)
         rows, columns = ([_ENDS, _ENDS[::-1]] if axis in blurred else [(_ALL, _ALL)] for axis in (0, 1))
         corners = [((i, j), (k, m)) for i, k in rows for j, m in columns]
-        self.log_p = np.max([log_above_p[corner] for corner, _ in corners], axis=0) + curvature / 2 + ROUNDING
+        self.log_p = (
+            by_tile(reduce(np.maximum, (log_above_p[corner] for corner, _ in corners))) + curvature / 2 + ROUNDING
+        )
+        # A factor beyond the range of floats becomes infinite, and one below it is raised.
+        logs = (log_scale[corner] + log_above_p[opposite] - 2 * log_centre for corner, opposite in corners)
+        factors = [np.exp(np.maximum(log + curvature + ROUNDING, -300)) for log in logs]
         self.deviations = []
         for axis, size in enumerate(cloud.sizes):
-            first, second = sums[1 + 2 * axis], sums[2 + 2 * axis]
-            mean = np.clip(centre[1 + 2 * axis] / mass, -1, 1)
-            logs = []
-            for corner, opposite in corners:
-                square = second[corner] - 2 * mean * first[corner] + (mean * mean + 1e-9) * sums[0][corner]
-                logs.append(np.log(square + 4 * cloud.underflow) + log_scale[corner] + log_above_p[opposite])
-            log_variance = np.minimum(np.max(logs, axis=0) - 2 * log_centre + curvature + ROUNDING, 0)
-            deviation = size * np.exp(np.where(known, log_variance, 0) / 2)
-            self.deviations.append(deviation + 2 * cloud.radii[axis] + 1e-15 * size)
+            mean = np.clip(self.at_centres[1 + 2 * axis], -1, 1)
+            first, second, twice, square = sums[1 + 2 * axis], sums[2 + 2 * axis], 2 * mean, mean * mean + 1e-9
+            variances = (
+                (second[corner] - twice * first[corner] + square * sums[0][corner] + 4 * cloud.underflow) * factor
+                for (corner, _), factor in zip(corners, factors, strict=True)
+            )
+            variance = by_tile(np.where(known, reduce(np.maximum, variances), 1))
+            self.deviations.append(size * np.sqrt(np.fmin(variance, 1)) + 2 * cloud.radii[axis] + 1e-15 * size)
         self._variances = goals.folded(0.0, *(deviation**2 for deviation in self.deviations))
         self._folded = goals.folded(1 + np.abs(self.log_p), *map(float, cloud.added)) + self._variances + 1e-300
         self.log_real = self.log_p + np.log(self._folded) + self._log_weight(0.0)
 
-    def _log_weight(self, height: float) -> Floats | float:
+    def _log_weight(self, height: Floats | float) -> Floats | float:
         plane, tiles = self.cloud.plane, self.tiles[0]
         distance = np.abs(self.cloud.origin[0] + tiles.points[1::2, None]) - tiles.step / 2 - 1e-15 * self.extents[0]
         return plane.log_weight_above(np.maximum(distance, 0), height) if 0 in plane.blurred else 0.0
 
-    def _raised(self, axis: int, height: float) -> Floats:
+    def _raised(self, axis: int, height: Floats) -> Floats:
+        """`height` runs along a first axis."""
         slack = 1 - height**2 / 2 * self.deviations[axis] ** 2
         logarithm = height**2 / 2 + height * (self.extents[axis] + self.cloud.sizes[axis] + 1) + 4 + math.pi / 2
         folded = np.where(slack > 0.02, self._folded + self._variances / slack, np.inf)
         size = self.log_p + np.log(folded + self.goals.ratios[ENTROPY] * logarithm)
         size += height**2 / 2 + self._log_weight(height * (axis == 0))
-        return np.moveaxis(size, axis, 0)[:, self.tiles[1 - axis].inside]
+        return np.moveaxis(size, 1 + axis, 1)[..., self.tiles[1 - axis].inside]
 
     def raised_to(self, proposed: Sequence[Floats]) -> TileBounds:
         heights = {axis: np.array(proposed[axis], float) for axis in self.cloud.plane.blurred}
-        sizes = {axis: np.array([self._raised(axis, height) for height in heights[axis]]) for axis in heights}
+        sizes = {axis: self._raised(axis, heights[axis][:, None, None]) for axis in heights}
         return TileBounds(self.tiles, self.log_real[self.tiles[0].inside, self.tiles[1].inside], heights, sizes)

@@ -14,13 +14,13 @@ from symglm.proof.plane.fragments import Fragment
 from symglm.proof.plane.lattice import Spreading, add_stretched, lattice_cloud, lattice_error
 from symglm.proof.plane.panels import Panels
 from symglm.proof.plane.patch_bounds import Cloud, PatchBounds, Tiling
-from symglm.proof.plane.patch_sums import PatchSum
+from symglm.proof.plane.patch_sums import Blocks, PatchSum
 from symglm.proof.plane.plane import Goals, Plane, Rectangle, Tally
 
 LATTICE_PLANNER: Advice[Callable[[Atoms], list[tuple[float, float, int]]]] = Advice("lattices")
 """For each axis, the choices of a `Spreading`; none, to use the atoms as they are."""
-PatchPlan = tuple[Tiling, list[Floats], Panels]
-"""Tiles, heights for each axis, and panels."""
+PatchPlan = tuple[Tiling, list[Floats], Panels, Blocks]
+"""Tiles, heights for each axis, panels, and their blocks."""
 PATCH_PLANNER: Advice[Callable[[Cloud, Callable[[Tiling], PatchBounds]], PatchPlan]] = Advice("patches")
 
 
@@ -41,7 +41,7 @@ def integrate_patch(plane: Plane, goals: Goals, rectangle: Rectangle, near: Sequ
 
 def _integrate_cloud(goals: Goals, cloud: Cloud, tally: Tally) -> None:
     on_tiles = cache(partial(PatchBounds, goals.shared_by(2), cloud))
-    tiling, heights, panels = PATCH_PLANNER.adviser(cloud, on_tiles)
+    tiling, heights, panels, blocks = PATCH_PLANNER.adviser(cloud, on_tiles)
     tally.add_error(on_tiles(tiling).raised_to(heights).log_error(panels))
     if panels.active.any():
-        PatchSum(goals, cloud, on_tiles(tiling).tiles, panels).add_to(tally)
+        PatchSum(goals, cloud, on_tiles(tiling).tiles, panels, blocks).add_to(tally)

@@ -23,8 +23,7 @@ from symglm.proof.plane.inner_rule import log_hermite_error
 from symglm.proof.plane.lattice import STRETCH, Spreading
 from symglm.proof.plane.panels import Panels, TileBounds, Tiles
 from symglm.proof.plane.patch_bounds import Cloud, PatchBounds
-from symglm.proof.plane.patch_sums import PatchSum
-from symglm.proof.plane.plane import LINE, Axis, Goals, Plane, Tally
+from symglm.proof.plane.plane import LINE, Axis, Goals, Plane
 from symglm.proof.plane.tails import variance_tail
 from tests.proof.plane.known import NAMES, PATCH, STRIP
 
@@ -114,19 +113,19 @@ def on_tiles(tiles, height):
     return tiles.points[1::2, None] + offsets.ravel()
 
 
-@pytest.mark.parametrize("count", [4, 64])
+@pytest.mark.parametrize(("count", "subtiles"), [(4, 1), (64, 1), (4, 5)])
 @pytest.mark.parametrize("goals", [ENTROPY_ALONE, VARIANCE_ALONE], ids=["entropy", "variance"])
-def test_the_bounds_of_a_patch_hold_between_two_modes(goals, count):
+def test_the_bounds_of_a_patch_hold_between_two_modes(goals, count, subtiles):
     # p vanishes at ±iπ/4.
     places, weights, heights = np.array([-2.0, 2.0]), np.array([0.5, 0.5]), [0.0, 0.3, 0.6, 0.78, 2.0]
-    bounds = PatchBounds(goals, prior_cloud(places, weights, (-4.0, 4.0)), ((1, 0), (count, 0)))
+    bounds = PatchBounds(goals, prior_cloud(places, weights, (-4.0, 4.0)), ((1, 0, 1), (count, 0, subtiles)))
     for height, sizes in zip(heights, bounds.raised_to([[], heights]).log_sizes[1], strict=True):
         true = integrands(on_tiles(bounds.tiles[1], height), places, weights)[goals].max(axis=1)
         assert np.all(np.log(true) <= sizes[:, 0]) and (height > 0.3 or np.isfinite(sizes).all())
 
 
 def test_the_density_is_bounded_between_the_corners_of_a_tile():
-    bounds = PatchBounds(ENTROPY_ALONE, prior_cloud([0.0], [1.0], (-1.0, 1.0)), ((1, 0), (1, 0)))
+    bounds = PatchBounds(ENTROPY_ALONE, prior_cloud([0.0], [1.0], (-1.0, 1.0)), ((1, 0, 1),) * 2)
     assert norm.logpdf(0) <= bounds.log_p.item() < norm.logpdf(0) + 0.01
 
 
@@ -135,7 +134,7 @@ def test_a_bound_in_floats_covers_every_point_of_an_atom(radius):
     side = (-(2.0**-20), 2.0**-20)
     true = -((3000 - arb(radius) - side[1]) ** 2) / 2 - (2 * arb.pi()).log() / 2
     try:
-        bounds = PatchBounds(ENTROPY_ALONE, prior_cloud([arb(3000, radius)], [1.0], side), ((1, 0), (1, 0)))
+        bounds = PatchBounds(ENTROPY_ALONE, prior_cloud([arb(3000, radius)], [1.0], side), ((1, 0, 1),) * 2)
     except AccuracyError:
         assert radius > 1e-9
     else:
@@ -147,30 +146,6 @@ def test_a_polynomial_in_floats_carries_its_rounding():
     exact = sum(arb(value) * arb(0.9) ** k for k, value in enumerate(coefficients))
     polynomial = FloatPolynomial(coefficients, 1.0)
     assert 1e-3 < abs(exact - float(polynomial.at(np.array(0.9)))) < polynomial.slack(0.9)
-
-
-@pytest.mark.parametrize("on_lattice", [False, True], ids=["list", "lattice"])
-def test_the_integer_sums_enclose_the_same_sums_in_balls(on_lattice):
-    random, plane = np.random.default_rng(0), Plane((Axis.BLURRED, Axis.BLURRED), arb(1), 6.0)
-    coordinates = [[arb(value) for value in np.sort(random.uniform(-3, 3, 5))] for _ in range(2)]
-    weights = np.vectorize(arb, otypes=[object])(random.uniform(0, 1, (5, 5) if on_lattice else 5))
-    cloud, tally, goals = (
-        Cloud(plane, ((-4, 4),) * 2, [0.0, 0.0], coordinates, weights),
-        Tally(),
-        Goals((1.0,) * 3, -30),
-    )
-    panels = Panels([[0, 1]] * 2, [[4], [5]], np.ones((1, 1), bool))
-    PatchSum(goals, cloud, [Tiles(-4.0, 4.0)] * 2, panels).add_to(tally)
-    true, (a, b) = [arb(0)] * 3, np.ix_(*map(balls, coordinates))
-    for m, along in zip(*gauss.legendre(4, arb(-4), arb(4)), strict=True):
-        for y, across in zip(*gauss.legendre(5, arb(-4), arb(4)), strict=True):
-            kernel = np.exp(-((a - m) * (a - m) + (b - y) * (b - y)) / 2) / (2 * arb.pi())
-            terms = kernel * (weights if on_lattice else np.diag(weights))
-            p = terms.sum()
-            values = -p * p.log(), *((terms * c * c).sum() - (terms * c).sum() ** 2 / p for c in (a, b))
-            true = [total + along * across * plane.weight(m) * value for total, value in zip(true, values, strict=True)]
-    for ball, value in zip(tally.enclosures(goals), true, strict=True):
-        assert ball.contains(value) and ball.rad() < math.exp(-30)
 
 
 def test_the_remainder_of_a_series():

@@ -35,7 +35,7 @@ def lie(monkeypatch):
 
 
 def in_patch(change):
-    return patches, "plan_patch", lambda plan, *_: (*plan[:2], change(plan[2]))
+    return patches, "plan_patch", lambda plan, *_: (*plan[:2], change(plan[2]), [(1, 2)] * len(plan[2].active))
 
 
 def in_bands(change):
@@ -68,6 +68,12 @@ def without_lower_half(panels):
     count = (len(panels.orders[1]) + 1) // 2
     edges, both = [panels.edges[0], panels.edges[1][count:]], [panels.orders[0], panels.orders[1][count:]]
     return replace(panels, edges=edges, orders=both, active=panels.active[:, count:])
+
+
+def test_too_few_slices_are_paid_in_the_radius(lie):
+    lie(patches, "plan_blocks", lambda blocks, *_: [(length, 0) for length, _ in blocks])
+    balls = PATCH.observe(1e-20)
+    assert PATCH.missed(balls) == [] and 1e-15 < balls["information"].rad() < 1e-6
 
 
 def few_nodes(axis):
@@ -109,8 +115,10 @@ WRONG = {
     "half-the-panels": (PATCH, in_patch(without_lower_half)),
     "half-the-panels-across": (STRIP, across(without_lower_half)),
     "panels-backwards": (PATCH, in_patch(lambda panels: replace(panels, edges=[e[::-1] for e in panels.edges]))),
-    "no-margin": (PATCH, (patches, "plan_patch", lambda p, *_: (tuple((n, 0) for n, _ in p[0]), *p[1:]))),
-    "tall-ellipses": (PATCH, (patches, "plan_patch", lambda p, *_: (p[0], [[50.0]] * 2, thinned(1)(p[2])))),
+    "no-margin": (PATCH, (patches, "plan_patch", lambda p, *_: (tuple((n, 0, k) for n, _, k in p[0]), *p[1:]))),
+    "tall-ellipses": (PATCH, (patches, "plan_patch", lambda p, *_: (p[0], [[50.0]] * 2, thinned(1)(p[2]), p[3]))),
+    "a-block-left-out": (PATCH, (patches, "plan_blocks", lambda _, b, p: [(1, 1)] * (len(p.active) // 4))),
+    "a-block-backwards": (PATCH, (patches, "plan_blocks", lambda b, *_: [(1, 1), (-1, 1), *b])),
     "a-narrow-lattice": (PATCH, (patches, "plan_lattice", lambda *_: [(1.0, 0.3, 2)] * 2)),
     "a-sparse-lattice": (PATCH, (patches, "plan_lattice", lambda *_: [(1.0, 1.5, 9)] * 2)),
     "a-cut-outside": (STRIP, (regions, "cut", lambda cut, region, _: (0, region.rectangle[0][1] + 5))),

@@ -1,0 +1,60 @@
+"""Groups the panels of a patch into blocks, and gives each the precision that its weight calls for."""
+
+import math
+
+import numpy as np
+
+from symglm.errors import AccuracyError
+from symglm.proof.integrals.gauss import log_above
+from symglm.proof.plane.panels import Panels
+from symglm.proof.plane.patch_bounds import PatchBounds
+from symglm.proof.plane.patch_sums import Blocks
+from symglm.proof.plane.sliced import BITS, LONGEST_SUM, MOST_SLICES
+
+# Beyond these, a patch would take hours.
+_MOST_NODES, _MOST_PRODUCTS = 3e7, 1e14
+# A block of more doubles leaves the processor's cache, and one of many fewer is mostly overhead.
+_BLOCK_DOUBLES = 60_000
+# With so few atoms and so many slices, balls are quicker.
+_FEW_ATOMS, _MANY_SLICES = 50, 6
+
+
+def _node_counts(bounds: PatchBounds, panels: Panels, axis: int) -> list[int]:
+    is_blurred = axis in bounds.cloud.plane.blurred
+    return [order if is_blurred else end - start for start, end, order in panels.spans(axis)]
+
+
+def _slices(bounds: PatchBounds, panels: Panels) -> list[int]:
+    """For each panel along axis 0, from the size of the rounding that its sums will report."""
+    cloud, goals, plane, tiles = bounds.cloud, bounds.goals, bounds.cloud.plane, bounds.tiles
+    atoms = max(cloud.weights.shape)
+    sensitivity = goals.folded(10 - goals.log_unit, *(8 * size**2 for size in cloud.sizes))
+    log_error = math.log(sensitivity * atoms * (40 + min(atoms, LONGEST_SUM)) * 2.0**-52) - 0.9 * len(plane.blurred)
+    log_error += log_above(cloud.weights.sum()) + math.log(len(panels.active) + 3)
+    found = []
+    for (start, end, _), active in zip(panels.spans(0), panels.active, strict=True):
+        log_area = math.log(max(np.diff(panels.edges[1]) @ active, 1) * tiles[1].step)
+        if plane.is_weighted(0):
+            low, high = (cloud.origin[0] + tiles[0].low + tiles[0].step * number for number in (start, end))
+            log_area += min(0, plane.log_weight_above(max(low, -high, 0), 0) + math.log(high - low))
+        found.append(max(0, math.ceil((log_error + log_area - goals.log_unit) / (BITS * math.log(2)))) * active.any())
+    return found
+
+
+def plan_blocks(bounds: PatchBounds, panels: Panels) -> Blocks:
+    rows, columns = (np.array(_node_counts(bounds, panels, axis)) for axis in (0, 1))
+    slices, atoms = _slices(bounds, panels), max(bounds.cloud.weights.shape)
+    nodes = rows @ panels.active @ columns
+    if nodes > _MOST_NODES or nodes * atoms * min(max(slices) + 1, MOST_SLICES) ** 2 > _MOST_PRODUCTS:
+        raise AccuracyError("This accuracy would take hours for this channel. Ask for fewer digits.")
+    if atoms < _FEW_ATOMS and max(slices) > _MANY_SLICES:
+        slices = [MOST_SLICES + 1] * len(slices)
+    blocks, start = [], 0
+    for end in range(1, len(rows) + 1):
+        longer = slice(start, end + 1)
+        size = rows[longer].sum() * (panels.active[longer].any(axis=0) @ columns) * (max(slices[longer]) + 1)
+        is_alike = len(set(slices[longer])) == 1 or size < _BLOCK_DOUBLES / 4
+        if end == len(rows) or size > _BLOCK_DOUBLES or not is_alike:
+            blocks.append((end - start, int(max(slices[start:end]))))
+            start = end
+    return blocks
