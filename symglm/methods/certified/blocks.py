@@ -1,14 +1,19 @@
-"""Groups the panels of a patch into blocks, and gives each the precision that its weight calls for."""
+"""Gives each band, and each block of a patch, the precision that its weight calls for."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import logsumexp
 
 from symglm.errors import AccuracyError
 from symglm.proof.integrals.gauss import log_above
-from symglm.proof.plane.panels import Panels
+from symglm.proof.plane.band_bounds import BandBounds, BandTerms
+from symglm.proof.plane.inner_rule import log_area_of_band
+from symglm.proof.plane.panels import Panels, Tiles
 from symglm.proof.plane.patch_bounds import PatchBounds
 from symglm.proof.plane.patch_sums import Blocks
+from symglm.proof.plane.plane import Goals
 from symglm.proof.plane.sliced import BITS, LONGEST_SUM, MOST_SLICES
 
 # Beyond these, a patch would take hours.
@@ -24,20 +29,33 @@ def _node_counts(bounds: PatchBounds, panels: Panels, axis: int) -> list[int]:
     return [order if is_blurred else end - start for start, end, order in panels.spans(axis)]
 
 
+def _slices_for(goals: Goals, log_mass: float, terms: int, sizes: Sequence[float]) -> int:
+    """From the rounding that the sums will report, for this mass times area and for statistics of these sizes."""
+    sensitivity = goals.folded(10 - goals.log_unit, *(8 * min(size, 1e150) ** 2 for size in sizes)) + 1e-300
+    log_error = math.log(sensitivity) + math.log(terms * (40 + min(terms, LONGEST_SUM)) * 2.0**-52) + log_mass
+    return max(0, math.ceil((log_error - goals.log_unit) / (BITS * math.log(2))))
+
+
+def band_slices(goals: Goals, terms: BandTerms) -> int:
+    band, strip = terms.band, terms.band.strip
+    overall = BandBounds(goals, terms, Tiles(*band.across))
+    sizes = [float(size.max()) for size in overall.statistics(overall.half)][:: 1 - 2 * strip.base]
+    log_mass = float(logsumexp(terms.log + terms.log_rest, axis=2).max()) + log_area_of_band(band) - 1
+    return _slices_for(goals, log_mass, max(terms.log.shape[2], 30), sizes)
+
+
 def _slices(bounds: PatchBounds, panels: Panels) -> list[int]:
-    """For each panel along axis 0, from the size of the rounding that its sums will report."""
-    cloud, goals, plane, tiles = bounds.cloud, bounds.goals, bounds.cloud.plane, bounds.tiles
-    atoms = max(cloud.weights.shape)
-    sensitivity = goals.folded(10 - goals.log_unit, *(8 * size**2 for size in cloud.sizes))
-    log_error = math.log(sensitivity * atoms * (40 + min(atoms, LONGEST_SUM)) * 2.0**-52) - 0.9 * len(plane.blurred)
-    log_error += log_above(cloud.weights.sum()) + math.log(len(panels.active) + 3)
+    """For each panel along axis 0."""
+    cloud, plane, tiles = bounds.cloud, bounds.cloud.plane, bounds.tiles
+    log_mass = log_above(cloud.weights.sum()) - 0.9 * len(plane.blurred) + math.log(len(panels.active) + 3)
     found = []
     for (start, end, _), active in zip(panels.spans(0), panels.active, strict=True):
         log_area = math.log(max(np.diff(panels.edges[1]) @ active, 1) * tiles[1].step)
         if plane.is_weighted(0):
             low, high = (cloud.origin[0] + tiles[0].low + tiles[0].step * number for number in (start, end))
             log_area += min(0, plane.log_weight_above(max(low, -high, 0), 0) + math.log(high - low))
-        found.append(max(0, math.ceil((log_error + log_area - goals.log_unit) / (BITS * math.log(2)))) * active.any())
+        needed = _slices_for(bounds.goals, log_mass + log_area, max(cloud.weights.shape), cloud.sizes)
+        found.append(needed if active.any() else 0)
     return found
 
 

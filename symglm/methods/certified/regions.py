@@ -8,7 +8,7 @@ from symglm.proof.plane.fragments import Fragment, grown, joined, near
 from symglm.proof.plane.plane import Axis, Goals, Plane, Rectangle
 from symglm.proof.plane.regions import Region
 
-_PATCH_REACHES = 5
+_PATCH_REACHES = 8
 """A longer patch costs more than the strips that replace it."""
 _DEEPEST_PLANE = -400.0
 
@@ -39,7 +39,7 @@ def _size(region: Region) -> float:
     """In units of the largest patch."""
     axes = region.plane.blurred
     wide = any(len(fragment.box) > 1 for fragment in region.fragments) or len(axes) == 1
-    limit = region.plane.reach * _PATCH_REACHES * (2 if wide else 1)
+    limit = region.plane.reach * _PATCH_REACHES * (1.25 if wide else 1)
     return max((_length(region, axis) for axis in axes), default=0) / limit
 
 

@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from symglm.formula.precision import float_below
+from symglm.methods.certified.blocks import band_slices
 from symglm.methods.certified.orders import lowest_order
 from symglm.methods.certified.panels import first_length, plan_panels, tallest_height
 from symglm.proof.integrals.gauss import Floats, log_above
@@ -105,10 +106,10 @@ def _plan_band(band: Band, goals: Goals) -> BandPlan | None:
         gain=1,
     )
     if not panels.active.any():
-        return BandPlan(inner, tiling, heights, panels, (0, 0.0))
-    return (
-        BandPlan(inner, tiling, heights, panels, (int(order), height)) if order <= 16 - 0.9 * goals.log_unit else None
-    )
+        return BandPlan(inner, tiling, heights, panels, (0, 0.0), 0)
+    if not order <= 16 - 0.9 * goals.log_unit:
+        return None
+    return BandPlan(inner, tiling, heights, panels, (int(order), height), band_slices(goals, terms))
 
 
 def plan_strip(strip: Strip, goals: Goals, arms: tuple[Arm, ...]) -> StripPlan | None:

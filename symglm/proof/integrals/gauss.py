@@ -36,6 +36,10 @@ def legendre(order: int, low: arb, high: arb) -> Rule:
     return [centre + half * node for node in nodes], [half * weight for weight in weights]
 
 
+def joined(rules: list[Rule]) -> Rule:
+    return [node for nodes, _ in rules for node in nodes], [weight for _, weights in rules for weight in weights]
+
+
 @lru_cache(maxsize=256)
 def _hermite(order: int, bits: int) -> Rule:
     previous, current = fmpz_poly([1]), fmpz_poly([0, 1])

@@ -9,12 +9,14 @@ from flint import arb, ctx
 
 from symglm.formula.arrays import Balls
 from symglm.proof.integrals.gauss import Floats
-from symglm.proof.plane.sliced import BITS, Sliced
+from symglm.proof.plane.plane import require
+from symglm.proof.plane.sliced import BITS, MOST_SLICES, Sliced
 
 _BITS_OF_A_PASS = 96
 """A guess in doubles leaves a gap that is smaller by about so many bits, and so does each correction of it."""
 _CLEARANCE = 2**14
 """An exponential is within fewer roundings than this, so one that is as large is known to be positive."""
+_LEAST_UNIT = arb(2) ** -1000
 
 
 class InSlices:
@@ -25,8 +27,8 @@ class InSlices:
     def of(self, values: Balls | Sliced) -> Sliced:
         return values.with_slices(self.slices) if isinstance(values, Sliced) else Sliced.of(values, self.slices)
 
-    def ball(self, number: Sliced) -> arb:
-        return number.ball()
+    def balls(self, numbers: Sliced) -> Balls:
+        return numbers.balls()
 
     def gaussian(self, distances: Sliced) -> Sliced:
         """exp(−d²)."""
@@ -96,9 +98,19 @@ class InBalls:
     def of(self, values: Balls) -> Balls:
         return values
 
-    def ball(self, number: Balls) -> arb:
-        return number.item()
+    def balls(self, numbers: Balls) -> Balls:
+        return numbers
 
 
 Arithmetic = Any
 """An `InSlices` or an `InBalls`."""
+
+
+def arithmetic(slices: int) -> Arithmetic:
+    require(slices >= 0, "a precision is not negative")
+    return InSlices(slices) if slices <= MOST_SLICES else InBalls()
+
+
+def unit_of(values: Balls) -> arb:
+    """An exact number that none of these exceeds in size, and beside which they are all narrow."""
+    return max((ball.abs_upper() + 1000 * ball.rad()).upper() for ball in values.flat).max(_LEAST_UNIT)

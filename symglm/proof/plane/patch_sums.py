@@ -10,11 +10,11 @@ from flint import arb
 
 from symglm.formula.arrays import Balls, balls
 from symglm.proof.integrals import gauss
-from symglm.proof.plane.integrands import Arithmetic, InBalls, InSlices
+from symglm.proof.plane.integrands import Arithmetic, InBalls, arithmetic, unit_of
 from symglm.proof.plane.panels import Panels, Tiles
 from symglm.proof.plane.patch_bounds import Cloud
 from symglm.proof.plane.plane import ENTROPY, Axis, Goals, Tally, require
-from symglm.proof.plane.sliced import LONGEST_SUM, MOST_SLICES
+from symglm.proof.plane.sliced import LONGEST_SUM
 from symglm.runtime import checkpoint
 
 Blocks = Sequence[tuple[int, int]]
@@ -43,7 +43,7 @@ class _Rule:
         rules: list[gauss.Rule] = [([], [arb(1)] * (end - start)) for start, end, _ in spans]
         if self.kind is Axis.BLURRED:
             rules = [gauss.legendre(order, tiles.edge(start), tiles.edge(end)) for start, end, order in spans]
-        nodes, self.weights = (balls([each for rule in rules for each in rule[k]]) for k in (0, 1))
+        nodes, self.weights = map(balls, gauss.joined(rules))
         self.starts = [0, *accumulate(len(weights) for _, weights in rules)]
         if self.kind is Axis.BLURRED:
             self.nodes, self._scaled = nodes.astype(float), [finest.of(x * arb(2).rsqrt()) for x in (nodes, self.atoms)]
@@ -71,17 +71,15 @@ class PatchSum:
     def __init__(self, goals: Goals, cloud: Cloud, tiles: Sequence[Tiles], panels: Panels, blocks: Blocks) -> None:
         self.goals, self.cloud, self.active, self.blocks = goals, cloud, panels.active, blocks
         lengths, slices = zip(*blocks, strict=True)
-        require(sum(lengths) == len(self.active) and min(lengths) > 0 <= min(slices), "blocks fill an axis")
-        finest: Arithmetic = InSlices(max(slices)) if max(slices) <= MOST_SLICES else InBalls()
-        self.finest = finest
+        require(sum(lengths) == len(self.active) and min(lengths) > 0, "blocks fill an axis")
+        self.finest = finest = arithmetic(max(slices))
         self.rules = [_Rule(cloud, axis, tiles[axis], panels, finest) for axis in (0, 1)]
         mass = cloud.weights.sum().upper()
         self.weights, self.scale = (
             finest.of(cloud.weights / mass),
             mass / (2 * arb.pi()).sqrt() ** len(cloud.plane.blurred),
         )
-        sizes = [1.001 * (size + 1000 * radius) for size, radius in zip(cloud.sizes, cloud.radii, strict=True)]
-        self.units = {axis: arb(sizes[axis]) for axis in (0, 1) if goals.ratios[1 + axis]}
+        self.units = {axis: unit_of(self.rules[axis].atoms) for axis in (0, 1) if goals.ratios[1 + axis]}
         self.statistics = {axis: finest.of(self.rules[axis].atoms / unit) for axis, unit in self.units.items()}
         columns = self.rules[1]
         self._chunk = min(max(_AT_ONCE // (finest.bits * len(columns.weights)), 16), LONGEST_SUM)
@@ -128,7 +126,7 @@ class PatchSum:
         p, *others = (moment + left_out for moment in moments)
 
         def summed(row: Numbers) -> arb:
-            return numbers.ball(row @ inner) * lengths[0] * lengths[1] * self.scale
+            return numbers.balls(row @ inner).item() * lengths[0] * lengths[1] * self.scale
 
         mass = summed(outer @ p)
         if self.goals.ratios[ENTROPY]:
@@ -142,7 +140,7 @@ class PatchSum:
         start, (down, across) = 0, (rule.starts for rule in self.rules)
         for length, slices in self.blocks:
             if len(used := np.flatnonzero(self.active[start : start + length].any(axis=0))):
-                numbers = self.finest if isinstance(self.finest, InBalls) else InSlices(slices)
+                numbers = self.finest if isinstance(self.finest, InBalls) else arithmetic(slices)
                 rows, columns = slice(down[start], down[start + length]), slice(across[used[0]], across[used[-1] + 1])
                 self._add_block(rows, columns, numbers, tally)
             start += length

@@ -60,7 +60,7 @@ class Goals:
     @property
     def places(self) -> int:
         """The binary places to which the arms are needed."""
-        return math.ceil(-self.log_unit / math.log(2)) + 16
+        return math.ceil(-self.log_unit / math.log(2)) + 32
 
     def folded(self, *sizes: Any) -> Any:
         return sum(ratio * size for ratio, size in zip(self.ratios, sizes, strict=True) if ratio)

@@ -12,7 +12,7 @@ import numpy as np
 from flint import arb
 
 from symglm.formula.arrays import Balls, balls
-from symglm.formula.precision import float_above, working_precision
+from symglm.formula.precision import working_precision
 from symglm.proof.integrals.gauss import Floats
 from symglm.proof.plane.plane import require
 
@@ -57,20 +57,13 @@ class Sliced:
 
     @staticmethod
     def of(values: Balls, slices: int) -> "Sliced":
-        shift = BITS * slices + 64
-        with working_precision(shift + 32):
-            scaled = [ball * 2**shift for ball in values.flat]
-            require(all(ball.is_finite() for ball in scaled), "its numbers are finite")
-            radius = float_above(max(ball.rad() for ball in scaled) + 1) * 2.0**-shift
-            left = balls([int(ball.mid().floor().unique_fmpz()) for ball in scaled]).reshape(values.shape)
-        parts = []
-        for level in range(slices):
-            spare = shift - BITS * (level + 1)
-            whole = (left + 2 ** (spare - 1)) >> spare
-            left = left - (whole << spare)
-            parts.append(whole.astype(float) * GRIDS[level])
-        parts.append(left.astype(float) * 2.0**-shift)
-        return Sliced(parts, list(map(_largest, parts)), radius + _UNIT * _largest(parts[-1]))
+        parts, left = [], values
+        with working_precision(BITS * slices + 96):
+            for level in range(slices + 1):
+                parts.append(_rounded(left.astype(float), level) if level < slices else left.astype(float))
+                left = left - parts[-1]
+            error = _largest(np.array([float(ball.abs_upper()) for ball in left.flat]))
+        return Sliced(parts, list(map(_largest, parts)), error + _TINY)
 
     @staticmethod
     def exactly(numbers: Floats, slices: int) -> "Sliced":
@@ -79,6 +72,10 @@ class Sliced:
     @property
     def slices(self) -> int:
         return len(self.parts) - 1
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.parts[0].shape
 
     @property
     def resolution(self) -> float:
@@ -95,8 +92,8 @@ class Sliced:
         sizes = np.abs(self.floats)
         return np.maximum(0.999 * sizes - 1.001 * self.error, 0), 1.001 * (sizes + self.error)
 
-    def ball(self) -> arb:
-        return sum((arb(part.item()) for part in self.parts), arb(0, 1.001 * self.error))
+    def balls(self) -> Balls:
+        return _total(list(map(np.frompyfunc(arb, 1, 1), self.parts))) + arb(0, 1.001 * self.error)
 
     def widened(self, error: float) -> "Sliced":
         return Sliced(self.parts, self.sizes, self.error + error)
@@ -173,8 +170,10 @@ class Sliced:
         return self._product(other, np.multiply, 1)
 
     def __matmul__(self, other: "Sliced") -> "Sliced":
-        if (count := len(other.parts[0])) > LONGEST_SUM:
-            return self[:, : count // 2] @ other[: count // 2] + self[:, count // 2 :] @ other[count // 2 :]
+        """For matrices, or stacks of them."""
+        if (count := other.shape[-2]) > LONGEST_SUM:
+            first, last = slice(count // 2), slice(count // 2, None)
+            return self[..., first] @ other[..., first, :] + self[..., last] @ other[..., last, :]
         return self._product(other, np.matmul, count)
 
     def decayed(self) -> "Sliced":
