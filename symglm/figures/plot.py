@@ -28,7 +28,7 @@ def plot(
     need_matplotlib()
     from symglm.figures import finite, information, potential, sweep
 
-    target = None if path is None else figure_file(path)
+    target = None if path is None else figure_file(path, subject._files if isinstance(subject, Model) else ())
     drawings: dict[type, Callable[[Any], Figure]] = {
         Model: potential.draw_potential,
         Sweep: sweep.draw_sweep,

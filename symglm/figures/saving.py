@@ -1,5 +1,6 @@
 """Where a figure may be saved, and how. Matplotlib need not be installed to import this module."""
 
+from collections.abc import Iterable
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -18,10 +19,10 @@ def need_matplotlib() -> None:
         raise InputError("Plots need Matplotlib, which is symglm's `plot` extra: pip install matplotlib.")
 
 
-def figure_file(path: Any) -> Path:
+def figure_file(path: Any, inputs: Iterable[Path] = ()) -> Path:
     """Refuses, before any work is done, a figure that could not be written."""
     need_matplotlib()
-    return writable(path, tuple(_METADATA))
+    return writable(path, tuple(_METADATA), inputs)
 
 
 def save_figure(figure: Any, target: Path) -> None:

@@ -136,7 +136,7 @@ class Instance:
 
     def save(self, path: str | os.PathLike[str], *, posterior: bool = False) -> None:
         """Write a .npz file of plain arrays, with the exact posterior if asked."""
-        target, arrays = writable(path, (".npz",)), self._arrays(posterior)
+        target, arrays = writable(path, (".npz",), self._network.model._files), self._arrays(posterior)
 
         def write(draft: Path) -> None:
             with draft.open("wb") as file:

@@ -1,7 +1,7 @@
 """The weights of a layer as the solver sees them: the eigenvalues λ of MᵀM, in floats and for the checker."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -10,7 +10,9 @@ import sympy as sp
 from flint import arb
 from numpy.typing import NDArray
 
+from symglm import runtime
 from symglm.algebra.order import sign
+from symglm.errors import OutOfTimeError
 from symglm.formula.precision import widened
 from symglm.inputs.weights import Weights, exact_values
 from symglm.proof.solve.spectra import (
@@ -23,9 +25,14 @@ from symglm.proof.solve.spectra import (
     SpectralMeans,
     log1p,
 )
+from symglm.workers import stoppable
 
 # Below this share of the largest eigenvalue, forming MᵀM would lose too many digits.
 _WELL_CONDITIONED = 1e-12
+# In products, rows·columns² for a tall matrix. Floats take about a second for so many.
+_SLOW_IN_FLOATS = 1e10
+# A quarter of what a proof takes, which suffices for its one long step that has no checkpoint.
+_LEAST_PROOF_SECONDS = 8e-10
 
 
 def link_cost(law: SpectralLaw, v: Any, r: Any, variance: Any, precision: Any) -> Any:
@@ -105,6 +112,10 @@ def _float_eigenvalues(matrix: NDArray[np.float64]) -> tuple[NDArray[np.float64]
     return singular**2, 8 * EPSILON * singular[0] * singular
 
 
+def _products(matrix: NDArray[np.float64]) -> int:
+    return int(matrix.size * min(matrix.shape))
+
+
 @dataclass(frozen=True)
 class Spectrum:
     """The weights of a layer, None if they are Gaussian, and its exact width α."""
@@ -123,7 +134,8 @@ class Spectrum:
     def _listed(self) -> tuple[NDArray[np.float64], NDArray[np.float64], sp.Expr]:
         if self.weights is not None and self.weights.kind == "matrix":
             if self.weights not in _EIGENVALUES:
-                _EIGENVALUES[self.weights] = _float_eigenvalues(self.weights.values)
+                work = partial(_float_eigenvalues, matrix := self.weights.values)
+                _EIGENVALUES[self.weights] = stoppable(work) if _products(matrix) > _SLOW_IN_FLOATS else work()
             return *_EIGENVALUES[self.weights], sp.Rational(1, self.weights._inputs)
         exact, mass = self._exact_eigenvalues()
         values = np.array(exact, dtype=float)
@@ -159,5 +171,7 @@ class Spectrum:
         if weights.kind != "matrix":
             return ExactEigenvalues(tuple(self._exact_eigenvalues()[0]), weights._inputs)
         tall = _upright(weights.values)
+        if weights not in _MATRICES and (least := _LEAST_PROOF_SECONDS * _products(tall)) > runtime.seconds_left() > 0:
+            raise OutOfTimeError(f"The time budget is too short for the {weights}, which takes over {least:.2g} s.")
         exact = ExactMatrix(tall, weights._inputs, lambda: (entry.as_integer_ratio() for entry in exact_values(tall)))
         return _MATRICES.setdefault(weights, exact)
