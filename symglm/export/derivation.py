@@ -12,9 +12,10 @@ from symglm.algebra.taping import as_terms
 from symglm.codegen import generate
 from symglm.errors import InputError, suggestion
 from symglm.export import latex, text
+from symglm.files.paths import located
 from symglm.inputs.channel import Channel, as_prior
 from symglm.inputs.distribution import Distribution
-from symglm.inputs.network import Model, _as_size, located
+from symglm.inputs.network import Model, _as_size
 from symglm.inputs.parameters import as_values, check_known
 from symglm.symbolic.equations import Equation, Section
 from symglm.symbolic.naming import parameters_of

@@ -11,11 +11,12 @@ import numpy as np
 from numpy.random import Generator, SeedSequence, default_rng
 
 from symglm.errors import InputError, suggestion
+from symglm.files.paths import located
 from symglm.files.writing import replace_file, writable
 from symglm.finite.drawing import apply, draw, draw_matrix, draw_through
 from symglm.finite.network import Network, as_seed
 from symglm.finite.posterior import Problem, exact_posterior
-from symglm.inputs.network import Model, located
+from symglm.inputs.network import Model
 from symglm.methods.floats.quadrature import Array
 from symglm.solving.chain import as_model
 

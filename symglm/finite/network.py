@@ -12,10 +12,11 @@ import sympy as sp
 
 from symglm import limits
 from symglm.errors import InputError
+from symglm.files.paths import located
 from symglm.finite.drawing import is_given
 from symglm.finite.likelihood import check_density
 from symglm.finite.mixtures import Mixture, mixture_of
-from symglm.inputs.network import Model, located
+from symglm.inputs.network import Model
 from symglm.methods.floats.quadrature import Array
 
 _KEPT_BITS = 42

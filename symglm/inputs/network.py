@@ -12,7 +12,7 @@ from symglm.algebra.functions import z
 from symglm.algebra.order import sign
 from symglm.algebra.taping import as_terms
 from symglm.errors import InputError
-from symglm.files.paths import located as located
+from symglm.files.paths import located
 from symglm.formula.terms import Term
 from symglm.inputs.channel import Channel, as_prior
 from symglm.inputs.distribution import Distribution

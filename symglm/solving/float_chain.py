@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from symglm.analysis.lowering import lower
 from symglm.analysis.questions import is_continuous
 from symglm.errors import ConvergenceError, InputError
+from symglm.files.paths import located
 from symglm.inputs.channel import Channel
-from symglm.inputs.network import located
 from symglm.inputs.validity import check_channel
 from symglm.methods.floats import kernel
 from symglm.proof.solve.chain import inputs

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import sympy as sp
 
+from symglm.files.paths import located
 from symglm.inputs.channel import Channel
 from symglm.inputs.distribution import Distribution
-from symglm.inputs.network import Model, located
+from symglm.inputs.network import Model
 from symglm.runtime import checkpoint
 from symglm.symbolic.cells import Cutter
 from symglm.symbolic.equations import Equation, Section, Sentence, Verbatim, listed

@@ -178,9 +178,10 @@ def test_a_limit_at_zero_is_right_or_unknown(text, side, expected):
     assert found is UNDEFINED if expected is None else sign(found - tape(expected)) == 0
 
 
-def test_there_is_no_limit_over_a_hidden_zero():
+@pytest.mark.parametrize("below", ["atan(z/2) + atan(z/3) - pi/4", "z - 1 + atan(1/2) + atan(1/3) - pi/4"])
+def test_there_is_no_limit_over_a_hidden_zero(below):
     with pytest.raises(NoProofError):
-        limit(tape("(z - 1)/(atan(z/2) + atan(z/3) - pi/4)"), "z", node(1), 1)
+        limit(tape(f"(z - 1)/({below})"), "z", node(1), 1)
 
 
 def test_the_order_of_factors_does_not_depend_on_how_they_were_typed():

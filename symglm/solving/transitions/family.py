@@ -11,8 +11,9 @@ from symglm.algebra.functions import Anywhere, Typed
 from symglm.algebra.order import compare, sign
 from symglm.algebra.taping import taped
 from symglm.errors import InputError, NoProofError
+from symglm.files.paths import located
 from symglm.formula.tape import replaced
-from symglm.inputs.network import Model, located
+from symglm.inputs.network import Model
 from symglm.inputs.parameters import as_name, check_known
 from symglm.inputs.reading import as_number
 from symglm.solving.chain import Chain
