@@ -1,6 +1,6 @@
-"""One exact posterior of a finite network: python tests/benchmarks/finite.py"""
+"""One exact posterior of a finite network."""
 
-from harness import Report, measure
+from harness import measure
 
 
 def one_instance(n):
@@ -11,7 +11,5 @@ def one_instance(n):
     return lambda: sample(model, n).posterior().log_partition
 
 
-if __name__ == "__main__":
-    report = Report()
+def finite(report):
     report.limit("±1 → tanh → linear: ln 𝒵 and the posterior at n₀ = 20", measure(one_instance, 20, repeats=3), 1)
-    report.finish()

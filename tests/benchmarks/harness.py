@@ -39,7 +39,7 @@ def measure(prepare, *arguments, repeats=1):
 
 
 class Report:
-    """A Markdown table, printed row by row. `finish` exits with status 1 if a target was missed."""
+    """A Markdown table, printed row by row, which counts the targets that were missed."""
 
     def __init__(self):
         self.missed = 0
@@ -47,20 +47,24 @@ class Report:
 
     def compare(self, work, ours, against, theirs, *, faster=None, slower=None):
         """The target is to be `faster` times faster than the other side, or at most `slower` times slower."""
+        if theirs is None:
+            return self._row(work, ours, [f"{against} is not installed", "", "", ""], None)
         ratio = theirs.seconds / ours.seconds if faster else ours.seconds / theirs.seconds
         met = ratio >= faster if faster else ratio <= slower
         target = f"≥ {faster}" if faster else f"≤ {slower}"
-        shown = f"{ratio:.3g}× {'faster' if faster else 'as long'}"
-        self._row(work, ours, [against, f"{theirs.seconds:.3g} s", shown, target], met)
+        shown = f"{ratio:.3g}× {'as fast' if faster else 'as long'}"
+        return self._row(work, ours, [against, f"{theirs.seconds:.3g} s", shown, target], met)
 
     def limit(self, work, ours, seconds):
         self._row(work, ours, ["", "", "", f"≤ {seconds} s"], ours.seconds <= seconds)
 
-    def _row(self, work, ours, middle, met):
-        met = met and ours.peak_mib < MEMORY_LIMIT_MIB
-        self.missed += not met
-        cells = [work, f"{ours.seconds:.3g} s", *middle, f"{ours.peak_mib:.0f} MiB", "yes" if met else "**no**"]
-        print(f"| {' | '.join(cells)} |", flush=True)
+    def time(self, work, ours):
+        self._row(work, ours, [""] * 4, None)
 
-    def finish(self):
-        sys.exit(1 if self.missed else 0)
+    def _row(self, work, ours, middle, met):
+        """`met` is None where there is no target."""
+        met = met if ours.peak_mib < MEMORY_LIMIT_MIB else False
+        self.missed += met is False
+        verdict = {None: "", True: "yes", False: "**no**"}[met]
+        cells = [work, f"{ours.seconds:.3g} s", *middle, f"{ours.peak_mib:.0f} MiB", verdict]
+        print(f"| {' | '.join(cells)} |", flush=True)

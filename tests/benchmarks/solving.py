@@ -1,16 +1,7 @@
-"""Speed of solve and thresholds: python tests/benchmarks/solving.py [float] [depth] [certified] [thresholds]"""
+"""Speed of solve and thresholds."""
 
-import sys
-
-from harness import HAS_DNNER, Report, measure
-
-# The activation and the width of each hidden layer, and the width of the linear output.
-MODELS = {
-    "two layers": ([("relu", 2)], 0.75),
-    "three layers": ([("hard_tanh", 1.5), ("relu", 1)], 1),
-    "ten layers": ([("relu", 1)] * 9, 1),
-}
-NOISE = 0.01
+from baselines import MODELS, NOISE, by_dnner, unit
+from harness import measure
 
 
 def our_solve(hidden, last, method, digits):
@@ -29,24 +20,14 @@ def our_solve(hidden, last, method, digits):
     return work
 
 
-def dnner_solve(hidden, last):
-    from dnner import compute_mi
-    from dnner.activations import HardTanh, Linear, ReLU
-    from dnner.ensembles import Gaussian
-    from dnner.priors import Normal
-
-    layers = [Normal(0, 1), *({"relu": ReLU, "hard_tanh": HardTanh}[name](0) for name, _ in hidden), Linear(NOISE)]
-    return lambda: compute_mi(layers, [*(Gaussian(alpha) for _, alpha in hidden), Gaussian(last)])
-
-
-def perceptron(method, digits, kinds):
+def our_thresholds(layers, noise, vary, method, digits, kinds):
     import symglm as sg
     import symglm.methods.certified
 
-    model, thresholds = sg.Model("rademacher", [sg.Layer("sign(z)", "a")]), sg.thresholds
+    model, thresholds = sg.Model("rademacher", [sg.Layer(*layer) for layer in layers], noise), sg.thresholds
 
     def work():
-        found = thresholds(model, "a=1:2", method=method, digits=digits, kinds=kinds).thresholds
+        found = thresholds(model, vary, method=method, digits=digits, kinds=kinds).thresholds
         assert len(found) == (1 if kinds else 2)
         assert all(each.at.radius < 10**-digits * each.at.mid for each in found)
         assert all((each.at.grade == "certified") == (method == "certified") for each in found)
@@ -54,36 +35,33 @@ def perceptron(method, digits, kinds):
     return work
 
 
-def against_dnner(report, peers, name, method, digits, **target):
+def against_dnner(report, name, method, digits, faster):
     ours = measure(our_solve, *MODELS[name], method, digits, repeats=3 if method == "float" else 1)
-    work = f"{method} solve, {digits} digits, {name}"
-    if not HAS_DNNER:
-        print(f"| {work} | {ours.seconds:.3g} s | dnner is not installed | | | | {ours.peak_mib:.0f} MiB | |")
-        return
-    if name not in peers:
-        peers[name] = measure(dnner_solve, *MODELS[name])
-    assert abs(ours.result - peers[name].result) < 1e-8
-    report.compare(work, ours, "dnner", peers[name], **target)
+    theirs = by_dnner(name)
+    assert theirs is None or abs(ours.result - theirs.result) < 1e-8
+    report.compare(f"{method} solve, {digits} digits, {name}", ours, "dnner", theirs, faster=faster)
 
 
-if __name__ == "__main__":
-    groups = sys.argv[1:] or ["float", "depth", "certified", "thresholds"]
-    report, peers = Report(), {}
-    if "float" in groups:
-        for name in MODELS:
-            against_dnner(report, peers, name, "float", 9, faster=20)
-    if "depth" in groups:
-        # The factor √2 keeps the second moment from shrinking, so that the work is alike in every layer.
-        for activation in ("relu", "sqrt(2)*relu(z)"):
-            shallow, deep = (measure(our_solve, [(activation, 1)] * (depth - 1), 1, "float", 3) for depth in (5, 50))
-            report.compare(f"float solve, depth 50, {activation}", deep, "depth 5", shallow, slower=20)
-    if "certified" in groups:
-        for name in ("two layers", "three layers"):
-            against_dnner(report, peers, name, "certified", 10, slower=15)
-    if "thresholds" in groups:
-        for kind in ("information", "algorithmic"):
-            report.limit(
-                f"perceptron's {kind} threshold, float, 9 digits", measure(perceptron, "float", 9, kind, repeats=3), 1
-            )
-        report.limit("all its thresholds, 18 certified digits", measure(perceptron, "certified", 18, None), 60)
-    report.finish()
+def floats(report):
+    for name in MODELS:
+        against_dnner(report, name, "float", 9, 100)
+    # The factor √2 keeps the second moment from shrinking, so that the work is alike in every layer.
+    for activation in ("relu", "sqrt(2)*relu(z)"):
+        shallow, deep = (measure(our_solve, [(activation, 1)] * (depth - 1), 1, "float", 3) for depth in (5, 50))
+        report.compare(f"float solve, depth 50, `{activation}`", deep, "depth 5", shallow, slower=20)
+
+
+def proofs(report):
+    for name in MODELS:
+        against_dnner(report, name, "certified", 15, 1 if name == "ten layers" else 2)
+
+
+def thresholds(report):
+    perceptron = [("sign(z)", "a")], 0, "a=1:2"
+    for kind in ("information", "algorithmic"):
+        ours = measure(our_thresholds, *perceptron, "float", 9, kind, repeats=3)
+        report.limit(f"the perceptron's {kind} threshold, float, 9 digits", ours, 1)
+    ours = measure(our_thresholds, *perceptron, "certified", 18, None)
+    report.compare("all its thresholds, 18 certified digits", ours, "B", unit(), faster=2)
+    ours = measure(our_thresholds, [("relu", 2), ("z", "a")], NOISE, "a=0.2:1", "certified", 9, "algorithmic")
+    report.compare("±1 → ReLU → linear: the algorithmic threshold, 9 certified digits", ours, "B", unit(), slower=10)

@@ -1,12 +1,11 @@
-"""Two layers of 1000 units with given matrices, against dnner: python tests/benchmarks/spectra.py
+"""Two layers of 1000 units with given matrices, against dnner.
 
 Both sides start from the matrices and find their eigenvalues. dnner must be importable; it needs NumPy below 2.
 """
 
-import sys
 import warnings
 
-from harness import HAS_DNNER, Report, measure
+from harness import HAS_DNNER, measure
 
 WIDTH, NOISE, AGREEMENT = 1000, 0.01, 1e-8
 PEER_NAMES = {"relu": "ReLU", "hard_tanh": "HardTanh"}
@@ -44,18 +43,8 @@ def theirs(activation):
     return lambda: float(dnner.compute_mi(layers, weights))
 
 
-if __name__ == "__main__":
-    report, gaps = Report(), {}
+def spectra(report):
     for activation in PEER_NAMES:
-        work, mine = f"normal → {activation} → linear", measure(ours, activation, repeats=3)
-        if HAS_DNNER:
-            peer = measure(theirs, activation, repeats=3)
-            report.compare(work, mine, "dnner", peer, faster=10)
-            gaps[work] = abs(mine.result / peer.result - 1)
-        else:
-            print(f"| {work} | {mine.seconds:.3g} s | dnner is not installed | | | | {mine.peak_mib:.0f} MiB | |")
-    for work, gap in gaps.items():
-        print(f"\n{work}: the mutual informations differ by {gap:.1e} of their size.")
-    if any(gap > AGREEMENT for gap in gaps.values()):
-        sys.exit(1)
-    report.finish()
+        mine, peer = measure(ours, activation, repeats=3), measure(theirs, activation) if HAS_DNNER else None
+        assert peer is None or abs(mine.result / peer.result - 1) < AGREEMENT
+        report.compare(f"float solve, {WIDTH}×{WIDTH} matrices, {activation}", mine, "dnner", peer, faster=10)

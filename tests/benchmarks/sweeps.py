@@ -1,9 +1,9 @@
-"""A float sweep of the two-layer ReLU model against one solve by dnner: python tests/benchmarks/sweeps.py"""
+"""A float sweep of the two-layer ReLU model against one solve by dnner."""
 
 from pathlib import Path
 
-from harness import HAS_DNNER, Report, measure
-from solving import MODELS, dnner_solve
+from baselines import by_dnner
+from harness import measure
 
 MODEL = Path(__file__).parents[2] / "derivations" / "two-layer-relu" / "model.toml"
 # The sweep passes through the model's own width, 0.75, where the two programs must agree.
@@ -17,13 +17,8 @@ def our_sweep():
     return lambda: sweep(model, VARY)
 
 
-if __name__ == "__main__":
-    report, ours = Report(), measure(our_sweep)
+def sweeps(report):
+    ours, theirs = measure(our_sweep), by_dnner("two layers")
     assert not ours.result.failures
-    if HAS_DNNER:
-        theirs = measure(dnner_solve, *MODELS["two layers"])
-        assert abs(ours.result.column("mutual_information")[SHARED_POINT] - theirs.result) < 1e-8
-        report.compare("100-point float sweep, two layers", ours, "one dnner solve", theirs, slower=3)
-    else:
-        print(f"The sweep took {ours.seconds:.3g} s and {ours.peak_mib:.0f} MiB. Install dnner to compare.")
-    report.finish()
+    assert theirs is None or abs(ours.result.column("mutual_information")[SHARED_POINT] - theirs.result) < 1e-8
+    report.compare("float sweep of 100 points, two layers", ours, "one solve by dnner", theirs, slower=3)

@@ -1,10 +1,10 @@
-"""A derivation, and the code that it generates: python tests/benchmarks/derivations.py"""
+"""A derivation, and the code that it generates."""
 
 import sys
 import tempfile
 from pathlib import Path
 
-from harness import Report, measure
+from harness import measure
 
 sys.path.insert(0, str(Path(__file__).parents[2]))
 
@@ -27,11 +27,9 @@ def generated(activation, language, r):
     return lambda: program.psi(0.5, r, 1).psi
 
 
-if __name__ == "__main__":
-    report = Report()
+def derivations(report):
     report.limit("derive a three-layer model as LaTeX", measure(three_layers), 10)
     cases = [("relu", "C", 2), ("relu", "Python", 2), ("tanh", "C", 2), ("tanh", "Python", 2)]
     for activation, language, r in [*cases, ("relu", "C", 1e8), ("tanh", "C", 1e4)]:
         work = f"generated {language}: Ψ of {activation} at (0.5, {r:g}, 1)"
         report.limit(work, measure(generated, activation, language, r), 10)
-    report.finish()

@@ -1,0 +1,32 @@
+"""Runs every benchmark, or the groups named: python tests/benchmarks/run.py [group ...]
+
+The exit status is 1 if a target is missed.
+"""
+
+import argparse
+import sys
+
+from finite import finite
+from formulas import derivations
+from harness import Report
+from opinions import estimates
+from scalars import corners, digits, scalars
+from solving import floats, proofs, thresholds
+from spectra import spectra
+from sweeps import sweeps
+
+GROUPS = {
+    group.__name__: group
+    for group in (scalars, digits, corners, estimates, floats, proofs, thresholds, sweeps, spectra, finite, derivations)
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("groups", nargs="*", help=", ".join(GROUPS))
+    names = parser.parse_args().groups or GROUPS
+    if unknown := [name for name in names if name not in GROUPS]:
+        parser.error(f"There is no group {unknown[0]}. The groups are {', '.join(GROUPS)}.")
+    report = Report()
+    for name in names:
+        GROUPS[name](report)
+    sys.exit(1 if report.missed else 0)
