@@ -171,6 +171,16 @@ class Source:
         self.fail(node, "Expected a condition such as z > 0, (z > 0) & (z < 1) or True.")
 
 
+_MPMATH_CONSTANTS = {
+    mpmath.pi.name: call("pi"),
+    mpmath.e.name: call("exp", 1),
+    mpmath.ln2.name: call("log", 2),
+    mpmath.ln10.name: call("log", 10),
+    mpmath.degree.name: call("pi") / 180,
+    mpmath.phi.name: (call("sqrt", 5) + 1) / 2,
+}
+
+
 def decimal_number(number: Decimal) -> Term:
     if not number.is_finite():
         raise InputError(f"{number} is not a finite number.")
@@ -185,6 +195,11 @@ def plain_number(given: Any) -> Term | None:
         given = given[()]
     if isinstance(given, numbers.Rational) and not isinstance(given, bool):
         return term(Fraction(int(given.numerator), int(given.denominator)))
+    if hasattr(given, "_mpf_") and callable(given):
+        # Such a constant of mpmath means an irrational number, and not the bits that it shows now.
+        if given.name not in _MPMATH_CONSTANTS:
+            raise InputError(f"{given.name} cannot be written exactly. Round it first, with mpmath.mpf.")
+        return _MPMATH_CONSTANTS[given.name]
     if hasattr(given, "_mpf_") and mpmath.isfinite(given):
         mantissa, exponent = mpmath.libmp.to_man_exp(given._mpf_)
         return term((-1 if given < 0 else 1) * abs(int(mantissa))) * term(2) ** int(exponent)

@@ -1,5 +1,6 @@
 """The operators of `Value`, each as an operation on balls."""
 
+import math
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -57,11 +58,17 @@ class BallArithmetic(ABC):
         plain = (np.float64(each) if isinstance(each, BallArithmetic) else each for each in inputs)  # type: ignore[arg-type]
         return getattr(ufunc, method)(*plain, **options) if found is NotImplemented else found
 
+    def __rpow__(self, base: Any) -> Any:
+        if type(base) is not float:
+            return self._applied(np.power, base, self)
+        # Before Python 3.13, a Fraction rounds itself to a float on its way here.
+        return self._computed(lambda ball, power: _power(ball + arb(0, math.ulp(base)), power), base, self)
+
     __add__, __radd__ = _method(np.add), _method(np.add, -1)
     __sub__, __rsub__ = _method(np.subtract), _method(np.subtract, -1)
     __mul__, __rmul__ = _method(np.multiply), _method(np.multiply, -1)
     __truediv__, __rtruediv__ = _method(np.divide), _method(np.divide, -1)
-    __pow__, __rpow__ = _method(np.power), _method(np.power, -1)
+    __pow__ = _method(np.power)
     __pos__, __neg__, __abs__ = map(_method, (np.positive, np.negative, np.absolute))
     __lt__, __le__, __gt__, __ge__ = map(_method, _ORDERS)
     # NumPy calls these on each entry of a list of values.

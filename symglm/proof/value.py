@@ -63,15 +63,17 @@ def _ends(number: Any) -> tuple[Any, Any] | None:
         return -math.inf, math.inf
     if isinstance(number, Value | float | mpmath.mpf) and not mpmath.isfinite(point := getattr(number, "mid", number)):
         return float(point), float(point)
-    if hasattr(number, "_mpf_"):
+    if hasattr(number, "_mpf_") and not callable(number):
         return _exactly(number), _exactly(number)
-    return None if (typed := plain_number(number)) is None else (meaning(typed).data,) * 2
+    if (typed := plain_number(number)) is None or meaning(typed).op != "number":
+        return None
+    # A float may mean the decimal that it prints as, or its binary value.
+    binary = [Fraction(*number.as_integer_ratio())] if isinstance(number, float | np.floating) else []
+    return min(readings := [meaning(typed).data, *binary]), max(readings)
 
 
 def _operand(number: Any) -> arb:
-    """A float may mean the decimal that it prints as or its binary value, so the ball holds both."""
     low, high = (arb(end) if isinstance(end, float) else constant(node(end)) for end in _ends(number) or ())
-    high = arb(float(number)) if isinstance(number, float | np.float32) else high
     return low if low == high else low.union(high)
 
 

@@ -131,3 +131,24 @@ def test_elsewhere_a_value_is_its_midpoint():
     assert np.isfinite(value) and (1 - _value("inf")).contains(-math.inf)
     with pytest.raises(TypeError):
         value + "1"
+
+
+def test_a_fraction_to_the_power_of_a_value_holds_the_truth():
+    power = Fraction(1, 3) ** sg.expect("z^2", digits=30)
+    assert power.contains("1/3") and power.radius < 1e-15
+
+
+def test_constants_of_mpmath_mean_their_irrational_values():
+    found = sg.expect("a*z^2", parameters={"a": mpmath.pi}, digits=30)
+    assert found.contains("pi") and found.contains(mpmath.pi) and found.radius < 1e-29
+    with pytest.raises(TypeError):
+        found * mpmath.pi
+    with pytest.raises(sg.InputError, match="Euler"):
+        sg.expect("a*z^2", parameters={"a": mpmath.euler})
+
+
+def test_an_order_that_depends_on_how_a_float_is_read_is_refused():
+    one = sg.expect("z^2", digits=30)
+    with pytest.raises(sg.AccuracyError):
+        operator.lt(one / 10 + Fraction(1, 10**18), 0.1)
+    assert (one * np.float16(0.1)).contains(Fraction(*np.float16(0.1).as_integer_ratio()))

@@ -142,12 +142,17 @@ class Sliced:
         """The last part, the last two, and so on, each added up."""
         return list(accumulate(reversed(self.parts)))
 
-    def _product(self, other: "Sliced", operation: np.ufunc, count: int) -> "Sliced":
-        """Each entry is a sum of `count` products. A level holds those of the parts i and j with one i + j."""
+    def _rest_of_product(self, other: "Sliced", count: int) -> float:
+        """The size of the levels that are rounded, or ∞ unless all others are exact in a sum of `count` products."""
         slices, levels = self.slices, (count * np.convolve(self.sizes, other.sizes)).tolist()
         is_exact = all(size <= 1.5 * 2**52 * grid for size, grid in zip(levels[:slices], GRIDS[1:], strict=False))
         low = sum(levels[slices:])
-        require(other.slices == slices and is_exact and low <= 2**50 * GRIDS[slices], "its products are exact")
+        return low if other.slices == slices and is_exact and low <= 2**50 * GRIDS[slices] else math.inf
+
+    def _product(self, other: "Sliced", operation: np.ufunc, count: int) -> "Sliced":
+        """Each entry is a sum of `count` products. A level holds those of the parts i and j with one i + j."""
+        slices, low = self.slices, self._rest_of_product(other, count)
+        require(math.isfinite(low), "its products are exact")
         used = [i for i, size in enumerate(self.sizes) if size] or [0]
         rest = _total([operation(self.parts[i], other._tails[i]) for i in used])
         error = count * (self.error * (sum(other.sizes) + other.error) + other.error * sum(self.sizes))
@@ -171,7 +176,7 @@ class Sliced:
 
     def __matmul__(self, other: "Sliced") -> "Sliced":
         """For matrices, or stacks of them."""
-        if (count := other.shape[-2]) > LONGEST_SUM:
+        if (count := other.shape[-2]) > LONGEST_SUM or (count > 1 and self._rest_of_product(other, count) == math.inf):
             first, last = slice(count // 2), slice(count // 2, None)
             return self[..., first] @ other[..., first, :] + self[..., last] @ other[..., last, :]
         return self._product(other, np.matmul, count)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from flint import arb
 
+import symglm as sg
 from symglm.errors import NoProofError
 from symglm.formula.arrays import balls
 from symglm.formula.precision import working_precision
@@ -140,3 +141,8 @@ def test_the_sums_enclose_the_same_sums_in_balls(monkeypatch, on_lattice, slices
             true = [total + along * across * plane.weight(m) * value for total, value in zip(true, values, strict=True)]
     for ball, value in zip(tally.sums, true, strict=True):
         assert ball.overlaps(value) and ball.rad() < 1e-7 * 2.0 ** (-21 * slices)
+
+
+def test_a_sum_of_products_is_split_until_it_is_exact():
+    found = sg.psi_prior("uniform(-1,1)", r=30, digits=105).psi
+    assert found.grade == "certified" and sg.psi_prior("uniform(-1,1)", r=30).psi.contains(found)
