@@ -5,11 +5,12 @@ from sympy.stats.crv import SingleContinuousPSpace
 from sympy.stats.frv import SingleFinitePSpace
 from sympy.stats.rv import RandomSymbol
 
+from symglm import limits
 from symglm.algebra.functions import x
 from symglm.algebra.taping import term_of
 from symglm.errors import InputError
-from symglm.formula.terms import term
-from symglm.inputs.reading import as_term
+from symglm.formula.terms import Term, term
+from symglm.inputs.reading import as_formula, as_term
 from symglm.model.components import Atom, Components, Density, Shape
 from symglm.model.families import FAMILIES
 
@@ -29,16 +30,25 @@ _SUPPORT_OF = {
 }
 
 
+def _probability(weight: sp.Expr) -> Term:
+    """A ratio of beta functions is rational, once it is written with gamma functions."""
+    return as_term(sp.gammasimp(weight.rewrite(sp.gamma)) if weight.has(sp.beta, sp.catalan) else weight)
+
+
 def components_of(variable: sp.Expr) -> Components:
     if not isinstance(variable, RandomSymbol):
         raise InputError(f"Expected one sympy.stats random variable, not the expression {variable}.")
     space = variable.pspace
     if (law := getattr(space, "distribution", None)) is None:
         raise InputError(f"The law of {variable} is conditioned or joint. Give its density instead.")
+    # SymPy would round the probabilities that it computes from a float, and they would no longer sum to 1.
+    law = law.xreplace({number: as_formula(number) for number in law.atoms(sp.Float)})
     if family := _FAMILY_OF.get(type(law).__name__):
         return family(*map(as_term, law.args))
     if isinstance(space, SingleFinitePSpace):
-        return tuple(Atom(as_term(sp.S(weight)), as_term(sp.S(value))) for value, weight in law.dict.items())
+        if getattr(law, "is_symbolic", False) or (hasattr(law, "high") and law.high - law.low >= limits.BRANCHES):
+            raise InputError(f"The number of values of {variable} must be given, and is limited to {limits.BRANCHES}.")
+        return tuple(Atom(_probability(sp.S(weight)), as_term(sp.S(value))) for value, weight in law.dict.items())
     if isinstance(space, SingleContinuousPSpace) and isinstance(law.set, sp.Interval):
         support = _SUPPORT_OF.get(type(law).__name__, lambda *_: law.set.args[:2])(*law.args)
         low, high = (term_of(end) if end.is_infinite else as_term(end) for end in support)
