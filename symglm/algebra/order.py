@@ -1,13 +1,15 @@
 """The exact sign and order of SymPy's constants. The rules of the tape come first, and then SymPy's own."""
 
+from contextlib import suppress
 from fractions import Fraction
 from functools import cmp_to_key, lru_cache
 
 import sympy as sp
 
+from symglm.algebra.effort import OPTIONAL, limited_effort
 from symglm.algebra.functions import Phi, Sigmoid, Softplus
 from symglm.algebra.taping import ball_of, taped
-from symglm.errors import NoProofError
+from symglm.errors import InputError, NoProofError
 from symglm.formula import exact
 from symglm.formula.precision import working_precision
 
@@ -38,7 +40,9 @@ def is_identically_zero(formula: sp.Expr) -> bool:
     plain = formula.rewrite([Sigmoid, Softplus, sp.tanh, sp.sinh, sp.cosh], sp.exp).rewrite([Phi, sp.erfc], sp.erf)
     # SymPy would factor exp(1000) as a polynomial in e.
     is_steep = any(part.exp.is_Rational and abs(part.exp.p) > 50 for part in plain.atoms(sp.exp))
-    return bool(not is_steep and sp.count_ops(plain) < 80 and sp.simplify(plain) == 0)
+    with suppress(InputError), limited_effort(OPTIONAL):
+        return bool(not is_steep and sp.count_ops(plain) < 80 and sp.simplify(plain) == 0)
+    return False
 
 
 def compare(left: sp.Expr, right: sp.Expr) -> int:

@@ -9,6 +9,7 @@ from typing import Any
 from flint import arb
 
 from symglm import runtime
+from symglm.algebra.effort import budgeted
 from symglm.errors import AccuracyError, NoProofError
 from symglm.formula.precision import working_precision
 from symglm.inputs.network import Model
@@ -67,6 +68,7 @@ def solve_near(model: Model, guess: Sequence[float] | None, digits: int, method:
         return _solve(chain, found, digits, method), found
 
 
+@budgeted
 def solve(
     model: Model,
     *,
@@ -86,5 +88,4 @@ def solve(
     """
     model, digits = as_model(model, parameters), as_digits(digits)
     method_named(method)
-    with runtime.time_budget(time_budget):
-        return solve_near(model, None, digits, method)[0]
+    return solve_near(model, None, digits, method)[0]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from flint import arb
 
-from symglm import runtime
+from symglm.algebra.effort import budgeted
 from symglm.errors import AccuracyError, InputError, OutOfTimeError, suggestion
 from symglm.formula.precision import working_precision
 from symglm.inputs.network import Model
@@ -84,6 +84,7 @@ def _rough(family: Family, event: Event) -> arb:
     return Polisher(family, "float", _FLOAT_DIGITS).polished(event).value
 
 
+@budgeted
 def thresholds(
     model: Model,
     vary: Any,
@@ -107,7 +108,7 @@ def thresholds(
     model, digits, wanted = as_model(model, parameters), as_digits(digits), _as_kinds(kinds)
     method_named(method)
     bits = 2 * bits_for(max(digits, _LEAST_DIGITS_IN_CHANNELS))
-    with runtime.time_budget(time_budget), working_precision(bits), advised():
+    with working_precision(bits), advised():
         family = Family(model, vary)
         findings, found = _Findings(family), events(family, wanted)
         reason = None if method == "float" else "only floats got this far"

@@ -1,12 +1,15 @@
 """Moments of a channel's output or of a prior."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import lru_cache
 
 import sympy as sp
 
+from symglm.algebra.effort import OPTIONAL, limited_effort
 from symglm.algebra.functions import Phi, z
 from symglm.analysis.lowering import lower
+from symglm.errors import InputError
 from symglm.inputs.channel import Channel
 from symglm.inputs.distribution import Distribution
 from symglm.model.lowering import Branch, Lowered
@@ -95,8 +98,10 @@ def closed_second_moment(source: Channel | Distribution, rho: sp.Expr) -> sp.Exp
     rho/2
     """
     lowered, cutter, total = lower(source), Cutter(), sp.S.Zero
-    for cell, term, limits in _terms(lowered, square(lowered), sp.S(rho), cutter):
-        if limits or cell.is_repeated or cutter.normalizers:
-            return None
-        total += term
-    return tidied(total) + lowered.noise_after
+    with suppress(InputError), limited_effort(OPTIONAL):
+        for cell, term, limits in _terms(lowered, square(lowered), sp.S(rho), cutter):
+            if limits or cell.is_repeated or cutter.normalizers:
+                return None
+            total += term
+        return tidied(total) + lowered.noise_after
+    return None

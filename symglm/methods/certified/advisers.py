@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from symglm.algebra.effort import enforced_budget
 from symglm.analysis.zeros import proposing_zeros
 from symglm.methods.certified import arms, cuts, orders, patches, regions, strips, tails
 from symglm.proof.integrals.cubature import BOX_PLANNER
@@ -22,6 +23,7 @@ def advised() -> Iterator[None]:
     with (
         # Bounds in floats may underflow, and stand for "no bound" by overflowing, whatever the caller has set.
         np.errstate(all="ignore"),
+        enforced_budget(),
         proposing_zeros(),
         CUTS.given_by(cuts),
         BOX_PLANNER.given_by(orders.plan_box),
