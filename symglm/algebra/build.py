@@ -9,9 +9,9 @@ import sympy as sp
 from symglm import limits
 from symglm.algebra.core import assemble
 from symglm.algebra.functions import Anywhere, Root, symbol
-from symglm.algebra.settling import settled
+from symglm.algebra.settling import sealed, settled
 from symglm.algebra.taping import FUNCTION_OF, LEAVES
-from symglm.errors import InputError
+from symglm.errors import InputError, OutOfTimeError
 from symglm.formula.parser import CASES, TOO_LARGE
 from symglm.formula.tape import ENDLESS, Node, factors, terms
 from symglm.formula.terms import Tree
@@ -33,13 +33,18 @@ def build(function: Callable[..., sp.Basic], *arguments: sp.Basic, **keywords: s
         if _size(node) > limits.FORMULA_NODES:
             raise InputError(f"The formula is too large: written out, it has over {limits.FORMULA_NODES} parts.")
         _check_node(node)
-    except InputError:
+    except (InputError, OutOfTimeError):
         raise
     except (TypeError, ValueError) as error:
         raise InputError(f"This has no real value ({error}).") from None
     except ArithmeticError:
         raise InputError("A constant here is too large to work with.") from None
     return node
+
+
+def has_long_number(formula: sp.Basic) -> bool:
+    """Whether it holds a fraction that no formula may hold. Python refuses to print one not much longer."""
+    return any(max(abs(number.p), number.q) > _LARGEST**2 for number in formula.atoms(sp.Rational))
 
 
 def _check_hidden_powers(arguments: tuple[sp.Basic, ...]) -> None:
@@ -87,7 +92,7 @@ def _check_node(node: sp.Basic) -> None:
         _check_node(argument)
     if node in (sp.zoo, sp.nan, sp.oo, -sp.oo):
         raise InputError("This is infinite or undefined: look for a division by zero or log(0).")
-    if node.is_Rational and max(abs(node.p), node.q) > _LARGEST**2:
+    if node.is_Rational and has_long_number(node):
         raise InputError(TOO_LARGE)
     if node.is_Pow and node.exp.is_Rational and max(abs(node.exp), node.exp.q / 1e6) > limits.EXPONENT:
         raise InputError(f"Exponents are limited to {limits.EXPONENT}, and to 8 decimals.")
@@ -114,7 +119,9 @@ def expression(formula: Tree) -> sp.Expr:
     if formula in _LEAF_OF or op in ("name", "typed"):
         return symbol(formula.data) if op == "name" else _LEAF_OF.get(formula, formula.data)
     if op == "number":
-        return build(sp.Rational, *formula.data.as_integer_ratio())
+        # On the tape it may be the square of a number that was typed.
+        is_derived = isinstance(formula, Node) and not has_long_number(number := sp.Rational(formula.data))
+        return number if is_derived else build(sp.Rational, *formula.data.as_integer_ratio())
     if isinstance(formula, Node):
         return _of_node(formula)
     if op in ("add", "mul") and len(parts) > 1:
@@ -155,4 +162,4 @@ def _of_node(formula: Node) -> sp.Expr:
         return sp.Piecewise((below, test < 0), (above, test > 0), (at_zero, True))
     if formula.op == "unknown":
         return formula.data(*arguments) if arguments else formula.data
-    return assemble(FUNCTION_OF["pow" if formula.op == "power" else formula.op], *arguments)
+    return sealed(assemble(FUNCTION_OF["pow" if formula.op == "power" else formula.op], *arguments))

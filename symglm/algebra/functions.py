@@ -6,9 +6,13 @@ from typing import Any, Self
 import mpmath
 import sympy as sp
 
+from symglm import limits
 from symglm.formula.points import constant
 from symglm.formula.precision import to_fraction, working_precision
 from symglm.formula.tape import Node
+
+# Enough for the sine of the largest number.
+_CANCELLED_BITS = 4 * limits.NUMBER_DIGITS
 
 
 def symbol(name: str) -> sp.Symbol:
@@ -102,8 +106,11 @@ class Typed(sp.AtomicExpr):
 
     def _eval_evalf(self, prec: int) -> sp.Float | None:
         # SymPy asks again and again, at many precisions, when a sum cancels.
-        with working_precision(4 << prec.bit_length()):
-            ball = constant(self.node)
+        for spare in (0, _CANCELLED_BITS):
+            with working_precision((4 << prec.bit_length()) + spare):
+                ball = constant(self.node)
+            if ball.rel_accuracy_bits() >= prec:
+                break
         return sp.Float(sp.Rational(to_fraction(ball)), precision=prec) if ball.is_finite() else None
 
     def _sympystr(self, printer: Any) -> str:

@@ -8,11 +8,16 @@ import sympy as sp
 from sympy.core.relational import Relational
 
 from symglm.algebra.core import assemble
+from symglm.algebra.functions import Typed
 from symglm.algebra.order import increasing, sign
 from symglm.algebra.taping import ball_of, taped
 from symglm.errors import InputError, NoProofError
 from symglm.formula import exact
 from symglm.formula.precision import working_precision
+
+_PERIODIC = (sp.sin, sp.cos, sp.tan, sp.cot, sp.sec, sp.csc)
+# SymPy compares at 100 digits, which is too few to take the whole turns off a larger angle, as in asin(sin(10^110)).
+_MOST_RADIANS = 10**50
 
 
 def floor(number: sp.Expr) -> sp.Integer:
@@ -77,12 +82,21 @@ def settled(function: Callable[..., sp.Basic], *arguments: sp.Basic, **keywords:
         numbers = [part for part in flat if part.is_Rational or _is_irrational(part)]
         best = [(max if function is sp.Max else min)(numbers, key=increasing)] if numbers else []
         arguments = (*(part for part in flat if part not in numbers), *best)
+        if len(arguments) == 1:
+            return arguments[0]
     if is_relation or function in (sp.Max, sp.Min):
         for first, second in combinations(arguments, 2):
             _checked(_offset(first) - _offset(second))
     elif function in (sp.sign, sp.Heaviside, sp.Abs, sp.sqrt, sp.Pow, sp.log):
         _checked(_offset(arguments[0]))
-    return _checked(assemble(function, *arguments, **keywords))
+    return sealed(_checked(assemble(function, *arguments, **keywords)))
+
+
+def sealed(formula: sp.Basic) -> sp.Basic:
+    """The formula, as one atom if it is a periodic function of a constant that is too large for SymPy."""
+    angles = (wave.args[0] for wave in formula.atoms(*_PERIODIC)) if formula.is_number else ()
+    is_large = any(abs(angle.evalf(5)) > _MOST_RADIANS for angle in angles)
+    return Typed(taped(formula), formula) if is_large else formula
 
 
 def replaced(node: sp.Basic, changes: Mapping[sp.Basic, sp.Expr], variable: sp.Symbol) -> sp.Basic:

@@ -7,11 +7,8 @@ from typing import Any
 import sympy as sp
 
 from symglm.algebra.functions import z
-from symglm.analysis.lowering import on_tape
-from symglm.analysis.questions import affine_form, shift_of
-from symglm.analysis.zeros import proposing_zeros
+from symglm.analysis.questions import affine_form, is_even, is_odd, shift_of
 from symglm.model.components import Shape
-from symglm.model.facts import has_parity, mean_branches
 from symglm.model.lowering import Branch
 
 
@@ -46,7 +43,6 @@ def common_slope(branches: Sequence[Branch]) -> sp.Expr | None:
     return None if slope is None or slope.has(*variables) else slope
 
 
-@proposing_zeros()
 def is_even_or_odd(source: Any) -> bool:
     """True only if changing the sign of z leaves the law of the output alone, or mirrors it."""
-    return any(has_parity(mean_branches(on_tape(source)), parity) for parity in (1, -1))
+    return bool(is_even(source) or is_odd(source))

@@ -4,6 +4,7 @@ An answer is True, False, or None for unknown. Unknown must never pick a shortcu
 """
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import sympy as sp
@@ -12,6 +13,7 @@ from symglm.algebra.build import expression
 from symglm.algebra.taping import taped, term_of
 from symglm.analysis.lowering import on_tape
 from symglm.analysis.zeros import proposing_zeros
+from symglm.errors import InputError
 from symglm.formula import exact
 from symglm.formula.tape import ONE
 from symglm.model import facts, lowering, steps
@@ -38,6 +40,12 @@ def is_even(source: Any) -> bool | None:
 
 
 @proposing_zeros()
+def is_odd(source: Any) -> bool | None:
+    """For a prior: whether its law is symmetric about 0."""
+    return facts.has_parity(facts.mean_branches(on_tape(source)), -1)
+
+
+@proposing_zeros()
 def is_centred(source: Any) -> bool | None:
     return facts.is_centred(on_tape(source))
 
@@ -53,8 +61,12 @@ def affine_slope(source: Any) -> sp.Expr | None:
 
 def affine_form(formula: sp.Expr, *variables: sp.Symbol) -> tuple[sp.Expr, tuple[sp.Expr, ...]] | None:
     """The offset and the slopes, in the formula's own words, if it is shown to be affine in these variables."""
-    if exact.affine_form(taped(formula), *_names(variables)) is None:
+    if (line := exact.affine_form(taped(formula), *_names(variables))) is None:
         return None
+    if not formula.is_polynomial(*variables):
+        # Its other parts cancel on the tape, and SymPy may have no derivative for them, or no value at 0.
+        own = {expression(term_of(name)): name for name in formula.free_symbols}
+        return expression(line[0]).xreplace(own), tuple(expression(slope).xreplace(own) for slope in line[1])
     origin = dict.fromkeys(variables, sp.S.Zero)
     return formula.xreplace(origin), tuple(formula.diff(variable).xreplace(origin) for variable in variables)
 
@@ -77,5 +89,8 @@ def shift_of(formula: sp.Expr, name: sp.Symbol, others: Iterable[sp.Symbol]) -> 
 
 def closed_entries(source: Any, v: sp.Expr, noise: sp.Expr) -> dict[str, sp.Expr]:
     """Those of `information`, `mmse` and `fisher` that need no integral."""
-    found = exact_entries(on_tape(source), term_of(v), term_of(noise))
-    return {name: expression(entry) for name, entry in found.items()}
+    found = {}
+    for name, entry in exact_entries(on_tape(source), term_of(v), term_of(noise)).items():
+        with suppress(InputError):  # It is too long to write down.
+            found[name] = expression(entry)
+    return found

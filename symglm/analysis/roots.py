@@ -8,6 +8,7 @@ from functools import cmp_to_key, lru_cache
 from itertools import pairwise
 
 import sympy as sp
+from flint import fmpq, fmpq_poly
 
 from symglm import limits
 from symglm.algebra.build import expression
@@ -25,7 +26,7 @@ from symglm.formula.tape import Node
 
 _BITS = 256
 # Narrow enough for a ball around it to show that a polynomial is monotone there.
-_BRACKET = sp.Rational(1, 2**100)
+_BRACKET = fmpq(1, 2**100)
 
 # For an increasing function: the ends of its range, and its inverse.
 _INVERSES = {
@@ -48,8 +49,15 @@ def _polynomial(formula: sp.Expr, variable: sp.Symbol) -> sp.Poly:
     return (sp.poly if nested else sp.Poly)(formula, variable)
 
 
-def _polynomial_root(polynomial: sp.Expr, ends: Iterable[sp.Rational]) -> Node:
-    return Node("root", (taped(polynomial),), tuple(Fraction(end.p, end.q) for end in ends))
+def _narrowed(irreducible: sp.Poly, *ends: sp.Rational) -> tuple[Fraction, ...]:
+    """A bracket of one root, by bisection. SymPy's own refinement takes seconds at a high degree."""
+    at = fmpq_poly([fmpq(c.p, c.q) for c in reversed(irreducible.all_coeffs())])
+    low, high = (fmpq(end.p, end.q) for end in ends)
+    falls = at(low) > 0
+    while high - low > _BRACKET * min(1, abs(low), abs(high)):
+        middle = (low + high) / 2
+        low, high = (middle, high) if (at(middle) > 0) == falls else (low, middle)
+    return tuple(Fraction(int(end.p), int(end.q)) for end in (low, high))
 
 
 @dataclass
@@ -122,7 +130,9 @@ class RootFinder:
         if found is not None:
             return found
         numerator, denominator = sp.factor_terms(formula).as_numer_denom()
-        if denominator.has(self.variable) or (numerator.is_Mul and numerator.as_independent(self.variable)[1].is_Mul):
+        if denominator.has(self.variable) or (
+            numerator.is_Mul and not numerator.as_independent(self.variable)[1].is_Add
+        ):
             return self._candidates(numerator, low, high) + self._candidates(denominator, low, high)
         return self._by_bisection(formula, low, high)
 
@@ -146,9 +156,8 @@ class RootFinder:
                     found += self._candidates(factor.as_expr(), low, high)
                 else:
                     function = factor.as_expr().xreplace({self.variable: z})
-                    found += [
-                        Root(_polynomial_root(function, ends), function) for ends, _ in factor.intervals(eps=_BRACKET)
-                    ]
+                    brackets = (_narrowed(factor, *ends) for ends, _ in factor.intervals())
+                    found += [Root(Node("root", (taped(function),), ends), function) for ends in brackets]
             return found
         return self._by_inversion(formula, low, high)
 

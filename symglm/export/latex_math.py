@@ -34,6 +34,9 @@ class MathPrinter(LatexPrinter):
     def _print_Rational(self, number: sp.Rational) -> str:
         return notation.decimal(number) or super()._print_Rational(number)
 
+    def _print_Typed(self, number: sp.Expr) -> str:
+        return fenced(self._print(number.shown))
+
     def _print_Root(self, root: sp.Expr) -> str:
         return rf"z_{{\approx {float(root):.6g}}}"
 

@@ -10,6 +10,7 @@ from itertools import combinations
 import sympy as sp
 from sympy.simplify.fu import TR8
 
+from symglm.algebra.build import has_long_number
 from symglm.algebra.functions import Phi, x
 from symglm.analysis.laws import LOGISTIC
 from symglm.symbolic.expansion import NoRuleError, Polynomial, coefficients, expansion, times
@@ -40,7 +41,7 @@ def integrate(
         found = _Integration(u, sp.S(low), sp.S(high), name).of(integrand)
     except NoRuleError:
         return None
-    return None if found.has(sp.nan, sp.zoo, sp.I) else found
+    return None if found.has(sp.nan, sp.zoo, sp.I) or has_long_number(found) else found
 
 
 def factored(formula: sp.Expr) -> sp.Expr:
