@@ -18,6 +18,7 @@ import sympy as sp
 
 from symglm.algebra.order import sign
 from symglm.analysis.lowering import lower
+from symglm.analysis.questions import is_even, is_odd
 from symglm.errors import InputError
 from symglm.inputs.channel import Channel
 from symglm.inputs.distribution import Distribution
@@ -58,6 +59,16 @@ class Chain:
     @property
     def links(self) -> int:
         return len(self.sources) - 1
+
+    @property
+    def unsigned_stages(self) -> int:
+        """How many stages, from the prior on, are shown to change sign together without changing the law of Y."""
+        for stage, source in enumerate(self.sources):
+            if stage and is_even(source):
+                return stage
+            if not is_odd(source):
+                break
+        return 0
 
     def given_signal(self, known: int = 0) -> "Chain":
         """The chain for H(Y | X^known): it starts at the next layer that adds randomness, or at the last."""

@@ -118,12 +118,15 @@ def solution(solvers: Solvers, chain: Chain, goal: int, tolerance: arb) -> Solut
         fixed_points=tuple(report.fixed_point(b, values["free_entropy"]) for b in solvers[chain].found.branches),
         covered_by_theorem=is_covered,
         theorem=theorem,
-        notes=_notes(report, amount.ball),
+        notes=_notes(report, chain, amount.ball),
     )
 
 
-def _notes(report: _Report, mutual_information: arb) -> tuple[str, ...]:
+def _notes(report: _Report, chain: Chain, mutual_information: arb) -> tuple[str, ...]:
     notes = []
+    if count := chain.unsigned_stages:
+        layers = "the signal" if count == 1 else f"layers 0 to {count - 1}"
+        notes.append(f"The MMSE of {layers} is up to a global sign: Y cannot tell the signal from its negative.")
     if len(report.best.branches) > 1:
         notes.append(
             "A tie: these digits do not tell the best fixed points apart. The errors span them all, "

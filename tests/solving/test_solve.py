@@ -186,3 +186,29 @@ def test_whether_a_theorem_covers_the_model(model, is_covered):
 def test_a_solution_names_its_theorem():
     found = sg.solve(one_layer("normal()", "z", 1, 1), method="float")
     assert found.covered_by_theorem and "is a theorem" in found.theorem
+
+
+@pytest.mark.parametrize(
+    ("prior", "activations", "count"),
+    [
+        ("rademacher", ["abs"], 1),
+        ("uniform(-1, 1)", ["relu(z) + relu(-z)"], 1),
+        ("gauss_bernoulli(p=0.3)", ["poisson(rate=z^2)"], 1),
+        ("normal()", ["tanh", "rademacher(p=sigmoid(z))", "door"], 3),
+        ("normal()", ["z", "abs", "relu"], 2),
+        ("rademacher(p=0.8)", ["abs"], 0),
+        ("rademacher", ["relu", "abs"], 0),
+        ("rademacher", ["tanh", "z"], 0),
+        ("rademacher", ["abs(z - 1)"], 0),
+    ],
+    ids=str,
+)
+def test_the_layers_whose_sign_is_hidden(prior, activations, count):
+    assert Chain.of(Model(prior, [Layer(each, 2) for each in activations])).unsigned_stages == count
+
+
+def test_a_solution_says_that_its_error_is_up_to_a_global_sign():
+    solution = sg.solve(one_layer("rademacher", "abs", 2, noise="0.1"), method="float")
+    (note,) = solution.to_json()["notes"]
+    assert "MMSE of the signal is up to a global sign" in note and note in str(solution)
+    assert sg.solve(one_layer("rademacher", "z", 2, noise="0.1"), method="float").notes == ()
