@@ -88,7 +88,8 @@ class _Responder:
             sizes = self._sizes(v, r)
             response = self._observed(state, sizes, accuracy)
         except AccuracyError as error:
-            if is_inside or not (isinstance(error, NoProofError) or type(error) is AccuracyError):
+            is_on_edge = not is_inside or (v is not None and v < self._chain.floats.floor[self._stage - 1])
+            if not (is_on_edge and (isinstance(error, NoProofError) or type(error) is AccuracyError)):
                 raise
             # On the edge of perfect recovery a missing bound only slows the search.
             return Response(self._chain.balls, self._stage, state, NOTHING)

@@ -143,6 +143,8 @@ class SpectralSearch(Search):
         most, least = box.lower.corner, box.upper.corner
         index = int(np.argmax(np.where([end.is_finite() for end in least], self._gaps(most, least), 0)))
         if index < self.chain.links:
+            is_visible = most[index] > self.chain.rho[index] * self.chain.unseen[index] ** 2
+            require(is_visible, "a better fixed point next to perfect recovery was not excluded")
             return index, cut_between(most[index], least[index], self.chain.rho[index])
         return index, (most[index] * least[index]).sqrt().max(least[index] / 100).mid()
 

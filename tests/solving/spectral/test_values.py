@@ -164,3 +164,11 @@ def test_the_best_point_jumps_at_the_information_threshold():
     assert [each.kind for each in found] == ["algorithmic", "information", "spinodal"]
     before, after = sg.sweep(model, {"d": [float(found[1].at) + step for step in (-1e-7, 1e-7)]}).column("mmse")
     assert before < 0.01 and after > 0.4
+
+
+def test_a_door_behind_a_wide_orthogonal_matrix_is_solved_below_weak_recovery():
+    """Nothing is learnt, so the information is the entropy of the labels."""
+    model = sg.Model("normal()", [sg.Layer("sign(abs(z) - 1)", "1/2", weights="orthogonal")])
+    inside = math.erf(math.sqrt(0.5))
+    entropy = -inside * math.log(inside) - (1 - inside) * math.log(1 - inside)
+    assert float(sg.solve(model, digits=6).mutual_information) == pytest.approx(entropy / 2, rel=1e-6)
