@@ -4,17 +4,21 @@ from collections.abc import Iterator
 from contextlib import suppress
 from fractions import Fraction
 from functools import lru_cache
+from itertools import groupby, pairwise
 
 import sympy as sp
+from flint import arb
 
+from symglm import limits
 from symglm.algebra.build import expression
-from symglm.algebra.taping import taped
+from symglm.algebra.taping import ball_of, taped
 from symglm.analysis.domain import check_real, divergence, limited_analysis
-from symglm.analysis.lowering import lower
-from symglm.errors import InputError, NoProofError
+from symglm.analysis.lowering import lower, on_tape
+from symglm.errors import AccuracyError, InputError, NoProofError
 from symglm.formula.exact import rational_between
 from symglm.formula.meaning import meaning
 from symglm.formula.points import POINTS, compiled, constant
+from symglm.formula.precision import working_precision
 from symglm.formula.tape import ENDLESS, ZERO, Node, apply, node, replaced
 from symglm.formula.terms import Term, term
 from symglm.inputs.channel import Channel
@@ -24,6 +28,10 @@ from symglm.model.lowering import Branch, lowered_form
 # Where the other variables stand while one is checked: not round, so that nothing cancels by chance.
 _PROBES = (Fraction(2, 7), Fraction(9, 11))
 _COMPARED_POINTS = 24
+# Steepness is read within this many standard deviations of z, at this many points in each: enough to see He30 turn.
+_REACH, _STEPS = 8, 8
+# A formula is steep if it grows more than this from one standard deviation to the reach, as z^5 does.
+_STEEP = 10_000
 
 
 def _sections(branch: Branch, z_shape: Shape) -> Iterator[tuple[Term, Term, str, Shape]]:
@@ -68,3 +76,37 @@ def _check(channel: Channel, typed: Term, rho: sp.Expr, power: int) -> None:
 def check_channel(channel: Channel, rho: sp.Expr = sp.S.One, power: int = 2) -> None:
     """Raise an InputError unless the channel, its parameters set, is real and has this moment at variance `rho`."""
     _check(channel, channel._term, rho, power)
+
+
+def _decades_swept(formula: Node, deviation: arb, noise: sp.Expr | None) -> float:
+    """The monotone runs of a steep formula, times the powers of ten from the noise, or its bulk, to its top."""
+    places = range(-_REACH * _STEPS, _REACH * _STEPS + 1)
+    evaluate = compiled(formula, ("z",), POINTS)
+    values = {k: value for k in places if (value := evaluate(deviation * (k + arb(3) / 7) / _STEPS)).is_finite()}
+    bulk, top = (
+        max((value.abs_lower() for k, value in values.items() if abs(k) <= reach * _STEPS), default=arb(0))
+        for reach in (1, _REACH)
+    )
+    if not top > _STEEP * bulk > 0:
+        return 0
+    runs = len(list(groupby(b > a for a, b in pairwise(values.values()) if not b.overlaps(a))))
+    # With no noise the cost lies in comparing the runs, which is cheap for two.
+    if noise == 0 and runs <= 2:
+        return 0
+    return runs * float((top / (ball_of(noise).sqrt() if noise else bulk)).log_base(10))
+
+
+def check_steepness(channel: Channel, rho: sp.Expr, noise: sp.Expr | None) -> None:
+    """Refuse a layer, such as z^100, on whose free entropy every method would labour for many minutes.
+
+    The noise is None if it takes many values, as it does in a solve.
+    """
+    with working_precision(512), suppress(NoProofError):
+        deviation = ball_of(rho).sqrt()
+        for branch in on_tape(channel).branches:
+            held = {name: rational_between(s.low, s.high, _PROBES[0]) for name, s in branch.variables}
+            if (swept := _decades_swept(replaced(branch.formula, held), deviation, noise)) > limits.DECADES_SWEPT:
+                raise AccuracyError(
+                    f"The activation is too steep: its monotone runs sweep {swept:.0f} powers of ten in all, "
+                    f"and the limit is {limits.DECADES_SWEPT}. Use a lower degree, or a smaller exponent."
+                )

@@ -41,6 +41,8 @@ class Census:
 
 
 def growth_rate(jacobian: Vector) -> float:
+    if not np.isfinite(jacobian).all():
+        raise ConvergenceError("State evolution left the range of floats. Bring the model's scales nearer to 1.")
     return float(np.max(np.abs(np.linalg.eigvals(jacobian)), initial=0))
 
 

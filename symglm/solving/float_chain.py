@@ -13,7 +13,7 @@ from symglm.analysis.questions import is_continuous
 from symglm.errors import ConvergenceError, InputError
 from symglm.files.paths import located
 from symglm.inputs.channel import Channel
-from symglm.inputs.validity import check_channel
+from symglm.inputs.validity import check_channel, check_steepness
 from symglm.methods.floats import kernel
 from symglm.proof.solve.chain import inputs
 from symglm.proof.solve.costs import cost
@@ -28,7 +28,8 @@ _SOFT = 1e-3
 FLOOR = 1e-24
 # A tiny noise lowers the floor, but only so far that the powers of an error stay within the range of floats.
 LOWEST_FLOOR = 1e-100
-_SMALLEST_RHO, _LARGEST_RHO = 1e-150, 1e150
+# The product of two such sizes is still a float.
+_SMALLEST_SIZE, _LARGEST_SIZE = 1e-150, 1e150
 
 
 class Seen(NamedTuple):
@@ -59,16 +60,19 @@ def _second_moment(source: Source, rho: float) -> float:
     return float(kernel(source).second_moment(rho))
 
 
+def _in_range(size: float | sp.Expr, name: str) -> float:
+    if not _SMALLEST_SIZE < float(size) < _LARGEST_SIZE:
+        raise InputError(f"{name} is {sp.N(size, 3)!s}, outside the limits {_SMALLEST_SIZE:g} and {_LARGEST_SIZE:g}.")
+    return float(size)
+
+
 def _second_moments(sources: tuple[Source, ...], gains: list[float]) -> list[float]:
     moments = [0.0]
     for number, source in enumerate(sources):
         with located(f"Layer {number}" if number else "The prior"):
             moments.append(_second_moment(source, gains[number] * moments[-1]))
-            if number < len(sources) - 1 and not _SMALLEST_RHO < moments[-1] < _LARGEST_RHO:
-                raise InputError(
-                    f"its second moment is {moments[-1]:.3g}, outside the limits "
-                    f"{_SMALLEST_RHO:g} and {_LARGEST_RHO:g}."
-                )
+            if number < len(sources) - 1:
+                _in_range(moments[-1], "its second moment")
     return moments
 
 
@@ -77,15 +81,19 @@ class FloatChain:
 
     def __init__(self, chain: Chain, floor: float = FLOOR) -> None:
         self.chain, self.links = chain, chain.links
+        self.widths = np.array([_in_range(width, "A width n_ℓ/n_0") for width in chain.widths])
         sources = chain.below + chain.sources
         gains = [1.0, *([spectrum.gain for spectrum in chain.spectra] or [1.0] * (len(sources) - 1)), 1.0]
         self.moments = _second_moments(sources, gains)
         self._rho_in = [gain * moment for gain, moment in zip(gains, self.moments, strict=True)][len(chain.below) :]
+        for stage, source in enumerate(chain.sources):
+            if isinstance(source, Channel):
+                noise = chain.noise if stage == self.links and chain.noise else None
+                check_steepness(source, sp.S(self._rho_in[stage]), noise)
         # E X² below each link. `rho`, the variance of z above it, is the same for Gaussian weights.
         self.powers = np.array(self.moments[len(chain.below) + 1 : -1])
         self.rho = np.array(self._rho_in[1:-1])
         self.noise = float(chain.noise)
-        self.widths = np.array([float(width) for width in chain.widths])
         self.ratios = self.widths[1:] / self.widths[:-1]
         # The floor must lie below the error that any noise leaves, wherever in the chain that noise is.
         inner = (

@@ -105,7 +105,7 @@ def _sweep(chain: GuidedChain, front: Front, accuracy: float, goal: Goal) -> Non
             v, r = inputs(state, stage)
             # Beyond the range of the floats their guess is too large, by no more than these factors.
             guess = seen.mmse * (1 if v is None else min(float(v.mid()) / near[stage - 1], 1))
-            guess *= near[links + stage] / float(r) if r > near[links + stage] else 1
+            guess *= float(arb(near[links + stage]) / r) if r > near[links + stage] else 1
             tolerances[stage] = arb(max(accuracy * guess, 0.01 * goal.negligible * floats.rho[stage]))
         if stage:
             near[links + stage - 1] = floats.ratios[stage - 1] * seen.fisher
