@@ -3,11 +3,13 @@
 import ctypes
 import math
 import re
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
+from traceback import walk_stack
 from typing import ParamSpec, TypeVar, cast
 
 from sympy.core.evalf import PrecisionExhausted
@@ -35,6 +37,12 @@ class _OverdueError(OutOfTimeError):
         super().__init__(message, result)
 
 
+def _can_stop(thread: int) -> bool:
+    """Python ignores an exception in a weak reference's callback, and one in `contextlib` would skip a clean-up."""
+    modules = [frame.f_globals.get("__name__") for frame, _ in walk_stack(sys._current_frames()[thread])]
+    return "weakref" not in modules and modules[0] != "contextlib"
+
+
 @contextmanager
 def _interrupted(error: type[BaseException], seconds: float, clock: Callable[[], float]) -> Iterator[None]:
     """Raises `error` wherever the block is after this time, by `clock` and by the wall's."""
@@ -43,7 +51,7 @@ def _interrupted(error: type[BaseException], seconds: float, clock: Callable[[],
     def watch() -> None:
         finished.wait(min(seconds, threading.TIMEOUT_MAX))
         while not finished.is_set():
-            if clock() - began >= seconds:
+            if clock() - began >= seconds and _can_stop(worker):
                 # Unlike a signal, this reaches any thread on any system.
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(worker), ctypes.py_object(error))
                 return

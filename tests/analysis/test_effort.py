@@ -1,5 +1,8 @@
 """Work that reaches no checkpoint is stopped all the same."""
 
+import time
+import weakref
+
 import pytest
 import sympy as sp
 from flint import arb
@@ -41,6 +44,16 @@ def test_an_interruption_keeps_the_best_result():
     with pytest.raises(OutOfTimeError) as raised, time_budget(0.01), enforced_budget():
         refine(compute, dict, {"mean": None}, 15)
     assert raised.value.result["mean"].contains(1)
+
+
+def test_an_interruption_is_not_lost_in_the_callback_of_a_weak_reference():
+    def idle(seconds):
+        for _ in range(100 * seconds):
+            time.sleep(0.01)
+
+    with pytest.raises(OutOfTimeError), time_budget(0.01), enforced_budget():
+        weakref.finalize(set(), idle, 1)
+        idle(30)
 
 
 def test_an_inner_limit_does_not_swallow_an_outer_one(monkeypatch):
