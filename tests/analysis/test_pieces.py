@@ -80,3 +80,8 @@ def test_pieces_cover_the_line_and_agree_with_the_formula(text):
         for fraction in (sp.Rational(1, 1009), sp.Rational(401, 1009), sp.Rational(1008, 1009)):
             point = {z: rational_between(piece.low, piece.high, fraction)}
             assert piece.formula.xreplace(point) == formula.xreplace(point)
+
+
+def test_a_constant_that_nearly_cancels_is_taken_out_of_a_comparison():
+    (piece,) = pieces(sp.Piecewise((1, sp.tanh(300) * sp.exp(z) < sp.exp(z)), (0, True)))
+    assert piece.formula == 1

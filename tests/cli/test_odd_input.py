@@ -39,7 +39,6 @@ def assert_answered_or_refused(finished):
         ("He30", 0, "certified"),
         ("z^100", mpmath.fac2(99), "certified"),
         ("clip(z - 1e6, -(1 - tanh(300)), 1e17) + 1", 1, "mpmath"),
-        ("tanh(300)*exp(z) < exp(z)", 1, "mpmath"),
         *((f"{constant}*z^2", value, "mpmath") for constant, value in FOLDED.items()),
     ],
     ids=lambda entry: entry if isinstance(entry, str) else "",
