@@ -7,8 +7,7 @@ from functools import lru_cache
 import sympy as sp
 
 from symglm import limits
-from symglm.algebra.core import assemble
-from symglm.algebra.functions import Anywhere, Root, symbol
+from symglm.algebra.functions import Anywhere, Root, assemble, symbol
 from symglm.algebra.settling import sealed, settled
 from symglm.algebra.taping import FUNCTION_OF, LEAVES
 from symglm.errors import InputError, OutOfTimeError

@@ -1,11 +1,16 @@
 """Rewrites a formula with the few functions that the evaluators implement."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 
 import sympy as sp
 
-from symglm.algebra.functions import Phi, Sigmoid, Softplus
+from symglm.algebra.build import expression
+from symglm.algebra.functions import Phi, Sigmoid, Softplus, assemble
+from symglm.algebra.taping import taped, term_of
+from symglm.errors import InputError, NoProofError
+from symglm.formula.exact import uncancelled
 
 
 def _tanh(u: sp.Expr) -> sp.Expr:
@@ -40,14 +45,13 @@ ANALYTIC = (*CORE_ANALYTIC, *(function for function in _DEFINITIONS if function 
 SWITCHES = (sp.Abs, sp.sign, sp.Heaviside, sp.Max, sp.Min, sp.Piecewise, sp.floor, sp.ceiling)
 
 
-def assemble(function: Callable[..., sp.Basic], *arguments: sp.Basic, **keywords: sp.Basic) -> sp.Basic:
-    """`function(*arguments)`, without SymPy's slow search for an order among those of max or min."""
-    if function not in (sp.Max, sp.Min) or not any(argument.free_symbols for argument in arguments):
-        return function(*arguments, **keywords)
-    flat = {part for given in arguments for part in (given.args if given.func is function else [given])}
-    numbers = {part for part in flat if part.is_Rational}
-    parts = flat - numbers | ({(max if function is sp.Max else min)(numbers)} if numbers else set())
-    return function(*parts, evaluate=False)
+def _uncancelled(formula: sp.Expr) -> sp.Expr:
+    """In the tape's factors, if it is a sum that cancels in a tail, as 1 − tanh² does."""
+    if formula.is_Add and formula.has(Phi, Sigmoid):
+        with suppress(InputError, NoProofError):
+            if (stable := uncancelled(tape := taped(formula))) is not tape or tape.op != "sum":
+                return expression(stable).xreplace({expression(term_of(name)): name for name in formula.free_symbols})
+    return formula
 
 
 @lru_cache(maxsize=4096)
@@ -58,6 +62,8 @@ def core_form(formula: sp.Basic) -> sp.Basic:
     arguments = [core_form(argument) for argument in formula.args]
     if formula.func in _DEFINITIONS:
         return _DEFINITIONS[formula.func](*arguments)
+    if formula.func is sp.log or (formula.is_Pow and not (arguments[1].is_Integer and arguments[1] > 0)):
+        arguments[0] = sp.Mul(*map(_uncancelled, sp.Mul.make_args(arguments[0])))
     if formula.is_Pow and arguments[1].free_symbols:
         base, exponent = arguments
         if exponent.has(*SWITCHES) and not base.is_positive:

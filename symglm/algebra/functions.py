@@ -1,5 +1,6 @@
 """The symbols and functions that symglm adds to SymPy."""
 
+from collections.abc import Callable
 from fractions import Fraction
 from typing import Any, Self
 
@@ -140,3 +141,13 @@ class Anywhere(Typed):
 
     def _sympystr(self, printer: Any) -> str:
         return f"{float(self):.15g}"
+
+
+def assemble(function: Callable[..., sp.Basic], *arguments: sp.Basic, **keywords: sp.Basic) -> sp.Basic:
+    """`function(*arguments)`, without SymPy's slow search for an order among those of max or min."""
+    if function not in (sp.Max, sp.Min) or not any(argument.free_symbols for argument in arguments):
+        return function(*arguments, **keywords)
+    flat = {part for given in arguments for part in (given.args if given.func is function else [given])}
+    numbers = {part for part in flat if part.is_Rational}
+    parts = flat - numbers | ({(max if function is sp.Max else min)(numbers)} if numbers else set())
+    return function(*parts, evaluate=False)

@@ -7,8 +7,7 @@ from itertools import combinations
 import sympy as sp
 from sympy.core.relational import Relational
 
-from symglm.algebra.core import assemble
-from symglm.algebra.functions import Typed
+from symglm.algebra.functions import Typed, assemble
 from symglm.algebra.order import increasing, sign
 from symglm.algebra.taping import ball_of, taped
 from symglm.errors import InputError, NoProofError
