@@ -84,6 +84,32 @@ def is_fragile(node: sp.Basic) -> bool:
     return (is_power or node.func is sp.log) and is_steep(node.args[0])
 
 
+def _spellings(total: sp.Expr) -> list[sp.Expr]:
+    """Φ(a) − Φ(b) cancels on one side, and Φ(−b) − Φ(−a) on the other."""
+    steps = [term.as_independent(*total.free_symbols, as_Add=False)[1] for term in total.args if term.free_symbols]
+    if len(steps) != 2 or not all(step.func in (Phi, Sigmoid) for step in steps):
+        return [total]
+    mirrored = {step: 1 - step.func(-step.args[0]) for step in steps}
+    return [total, sp.expand_mul(total.xreplace(mirrored), deep=False)]
+
+
+def _logarithms_of_sum(total: sp.Expr) -> Evaluator:
+    spellings = [[logarithms(term) for term in sp.Add.make_args(each)] for each in _spellings(total)]
+
+    def summed(parts: list[Evaluator], values: Mapping[sp.Symbol, Any]) -> tuple:
+        signs, logs = zip(*(part(values) for part in parts), strict=True)
+        top = np.maximum(reduce(np.maximum, logs), -1e300)
+        return top, sum(sign * np.exp(log - top) for sign, log in zip(signs, logs, strict=True))
+
+    def evaluate(values: Mapping[sp.Symbol, Any]) -> tuple:
+        (top, share), *others = (summed(parts, values) for parts in spellings)
+        for other_top, other_share in others:
+            top, share = np.minimum(top, other_top), np.where(other_top < top, other_share, share)
+        return np.sign(share), top + np.log(abs(share))
+
+    return evaluate
+
+
 @lru_cache(maxsize=16384)
 def logarithms(node: sp.Expr) -> Evaluator:
     """As `evaluator`, for the sign of a formula in core form and the logarithm of its size."""
@@ -91,18 +117,16 @@ def logarithms(node: sp.Expr) -> Evaluator:
         size = abs(node.evalf(20))
         constant = float(sp.sign(node.evalf(20))), float(sp.log(size)) if size else -np.inf
         return lambda values: constant
-    if node.is_Add or node.is_Mul:
+    if node.is_Add:
+        return _logarithms_of_sum(node)
+    if node.is_Mul:
         parts = [logarithms(part) for part in node.args]
 
-        def joined(values: Mapping[sp.Symbol, Any]) -> tuple:
+        def product(values: Mapping[sp.Symbol, Any]) -> tuple:
             signs, logs = zip(*(part(values) for part in parts), strict=True)
-            if node.is_Mul:
-                return reduce(np.multiply, signs), sum(logs)
-            top = np.maximum(reduce(np.maximum, logs), -1e300)
-            total = sum(sign * np.exp(log - top) for sign, log in zip(signs, logs, strict=True))
-            return np.sign(total), top + np.log(abs(total))
+            return reduce(np.multiply, signs), sum(logs)
 
-        return joined
+        return product
     if node.is_Pow:
         base, power = logarithms(node.base), number(node.exp)
         return lambda values: ((pair := base(values))[0] ** power, pair[1] * power)

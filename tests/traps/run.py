@@ -1,4 +1,4 @@
-"""Puts the cases FIRST to LAST to symglm and to the judge: python -m tests.traps.run FIRST LAST [--jobs N].
+"""Puts the cases FIRST to LAST to symglm and to the judge: python -m tests.traps.run FIRST LAST.
 
 It prints a line for each notable case, then the counts, and exits with status 1 if symglm was at fault.
 It uses only the public names of symglm, so it runs against any version.
@@ -62,7 +62,7 @@ def _cpu_limit(seconds):
         raise
 
 
-def _answer(asked):
+def _answer(asked, method):
     """The value or None, and the refusal or None. The best result of a refusal is a claim too."""
     field, compute = {
         "mean": (None, sg.expect),
@@ -71,7 +71,7 @@ def _answer(asked):
         "slope": ("dpsi_dq", partial(sg.psi_output, q=1, rho=1, noise="1/2")),
     }[asked.question]
     try:
-        result, refusal = compute(sg.Channel(asked.text, asked.random), digits=asked.digits), None
+        result, refusal = compute(sg.Channel(asked.text, asked.random), digits=asked.digits, method=method), None
     except (sg.InputError, sg.AccuracyError) as error:
         result, refusal = getattr(error, "result", None), f"{type(error).__name__}: {error}"
     return getattr(result, field, None) if field else result, refusal
@@ -100,9 +100,10 @@ def _compare(value, truth):
     return "right" if is_sure else "unjudged"
 
 
-def verdict(asked, value, refusal=None):
+def verdict(asked, value, refusal=None, is_estimate=False):
     """The outcome, and a remark. Whatever floats do not confirm is read again in mpmath, and remarked on."""
-    is_claim = value is not None and value.grade == "certified" and math.isfinite(value.radius)
+    is_claim = value is not None and (not refusal if is_estimate else value.grade == "certified")
+    is_claim = is_claim and math.isfinite(value.radius)
     try:
         truth = truth_of(asked)
         if not is_claim:
@@ -123,24 +124,24 @@ def verdict(asked, value, refusal=None):
     return outcome, remark
 
 
-def trial(seed, seconds=SECONDS):
+def trial(seed, seconds=SECONDS, method="certified"):
     asked, start = case(seed), time.process_time()
     try:
         with _cpu_limit(seconds):
-            answer = _answer(asked)
+            answer = _answer(asked, method)
     except TimeoutError:
         outcome, remark = "time-out", ""
     except Exception as error:
         outcome, remark = "crash", repr(error)
     else:
-        outcome, remark = verdict(asked, *answer)
+        outcome, remark = verdict(asked, *answer, is_estimate=method != "certified")
     return Trial(seed, outcome, " ".join(remark.split()), time.process_time() - start)
 
 
-def warm_up():
+def warm_up(method="certified"):
     """symglm imports on first use, and a time limit must not cut an import short."""
     for question in ("mean", "second moment", "entropy", "slope"):
-        _answer(Case("", question, "relu(z) + (z > 1)", {}, 2))
+        _answer(Case("", question, "relu(z) + (z > 1)", {}, 2), method)
 
 
 def line(found):
@@ -169,12 +170,14 @@ def main():
     parser.add_argument("last", type=int, help="included")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--seconds", type=float, default=SECONDS, help="of processor time for symglm, a case")
+    parser.add_argument("--method", default="certified", help="an estimate is held to its radius unless it is refused")
     parser.add_argument("--all", action="store_true", help="print every case, with the reasons for refusals")
     options, trials = parser.parse_args(), []
     if options.first > options.last:
         parser.error("FIRST is beyond LAST")
-    with ProcessPoolExecutor(options.jobs, initializer=warm_up) as pool:
-        for found in pool.map(partial(trial, seconds=options.seconds), range(options.first, options.last + 1)):
+    one = partial(trial, seconds=options.seconds, method=options.method)
+    with ProcessPoolExecutor(options.jobs, initializer=warm_up, initargs=[options.method]) as pool:
+        for found in pool.map(one, range(options.first, options.last + 1)):
             trials.append(found)
             is_plain = found.outcome in ("refused", "invalid") or (found.outcome == "right" and not found.remark)
             if options.all or not is_plain:

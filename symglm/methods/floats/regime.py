@@ -1,6 +1,7 @@
 """One channel at one point (q, v, noise): its runs, how far the Gaussians reach, and the panels in m."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 
@@ -16,15 +17,22 @@ from symglm.methods.floats.runs import FloatRun, crossings, runs_of, window_for
 from symglm.methods.floats.survey import surveyed
 
 
+def _value_or_zero(formula: sp.Expr, point: sp.Expr) -> sp.Expr:
+    # SymPy raises if a condition compares something that has no real value there.
+    with suppress(TypeError):
+        if (value := formula.subs({SPREAD: 0, z: point})).evalf().is_Number and value.is_finite:
+            return value
+    return sp.S.Zero
+
+
 class FloatChannel:
     """What does not depend on the point."""
 
     def __init__(self, forms: tuple[BranchForm, ...]) -> None:
         self.forms = forms
         self.moves = any(form.moves for form in forms)
-        likeliest = max(forms, key=lambda form: number(form.weight.subs(z, sp.Rational(2, 7))))
-        centre = likeliest.formula.subs({SPREAD: 0, z: 0})
-        self.centre = centre if centre.evalf().is_Number and centre.is_finite else sp.S.Zero
+        likeliest = max(forms, key=lambda form: number(_value_or_zero(form.weight, sp.Rational(2, 7))))
+        self.centre = _value_or_zero(likeliest.formula, sp.S.Zero)
         self.survey = lru_cache(maxsize=256)(partial(surveyed, forms, centre=self.centre))
 
 

@@ -38,6 +38,7 @@ def bump_mean(centre, variance):
         ("exp(900*z)/(exp(900*z) + exp(-900*z))", 0.5),
         ("log(exp(900*z) + exp(-900*z) + 2) - 2*softplus(900*z) + 1", 1),
         ("tanh(1e-10*z)^2", 1e-20),
+        ("Piecewise((1, coth(z) > 0), (3, True))", 2),
         ("exp(1e-20*z) - 1 - 1e-20*z", 5e-41),
         (sg.Channel("exp(8*A)", {"A": "normal()"}), math.exp(32)),
     ],

@@ -1,0 +1,46 @@
+"""Sums that cancel in a tail, by every method."""
+
+import mpmath
+import pytest
+
+import symglm as sg
+
+METHODS = ("certified", "float")
+
+
+def mean_of(function):
+    with mpmath.workdps(20):
+        return mpmath.quad(lambda t: mpmath.npdf(t) * function(t), mpmath.linspace(-10, 10, 11), maxdegree=7)
+
+
+def log_cdf(t):
+    return mpmath.log(mpmath.ncdf(t))
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    ("formula", "function"),
+    [
+        ("log(1 - (1 + erf((3 + 10*z)/sqrt(2)))/2)", lambda t: log_cdf(-3 - 10 * t)),
+        ("log(2 - erfc(5*z))", lambda t: mpmath.log(mpmath.erfc(-5 * t))),
+        ("log(pi - pi*Phi(9*z))", lambda t: mpmath.log(mpmath.pi) + log_cdf(-9 * t)),
+        ("log(z^2 + 1 - (z^2 + 1)*Phi(9*z))", lambda t: mpmath.log(t * t + 1) + log_cdf(-9 * t)),
+        ("log(1 - tanh(20*z)^2)", lambda t: 2 * mpmath.log(mpmath.sech(20 * t))),
+        ("log(1 - exp(9*z)/(1 + exp(9*z)))", lambda t: -mpmath.log1p(mpmath.exp(9 * t))),
+        (
+            "log(Phi(z + 1) - Phi(z))",
+            lambda t: mpmath.log(mpmath.ncdf(0.5 - abs(t + 0.5)) - mpmath.ncdf(-0.5 - abs(t + 0.5))),
+        ),
+    ],
+    ids=lambda given: given if isinstance(given, str) else "",
+)
+def test_a_mean_does_not_depend_on_its_spelling(formula, function, method):
+    found = sg.expect(formula, method=method, digits=6)
+    assert abs(found.mid - mean_of(function)) <= found.radius + 1e-10 < 1e-4
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("condition", ["coth(z) > 0", "abs(z)/z > 0", "sigmoid(1/z) > 1/2"])
+def test_a_condition_with_no_value_at_zero(condition, method):
+    found = sg.psi_output(f"Piecewise((1, {condition}), (2, True))", 0, 1, 0, method=method, digits=6)
+    assert found.psi.contains("-log(2)")
