@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import accumulate
 from typing import Any
 
@@ -23,7 +24,7 @@ Numbers = Any
 """A matrix of an `Arithmetic`."""
 
 # In bits of the entries of a kernel: how much is computed at once, and how much is kept for the next block.
-_AT_ONCE, _KEPT = 10**7, 5 * 10**8
+_AT_ONCE, _KEPT = 10**7, 10**9
 
 
 def _poisson(counts: range, rates: Balls) -> Balls:
@@ -82,16 +83,18 @@ class PatchSum:
         self.units = {axis: unit_of(self.rules[axis].atoms) for axis in (0, 1) if goals.ratios[1 + axis]}
         self.statistics = {axis: finest.of(self.rules[axis].atoms / unit) for axis, unit in self.units.items()}
         columns = self.rules[1]
-        self._chunk = min(max(_AT_ONCE // (finest.bits * len(columns.weights)), 16), LONGEST_SUM)
+        self._strip = max(_AT_ONCE // (finest.bits * min(len(columns.atoms), LONGEST_SUM)), 16)
         self._keeps = len(blocks) > 1 and finest.bits * len(columns.weights) * len(columns.atoms) < _KEPT
-        self._kernels: dict[int, Numbers] = {}
+        self._kernels: dict[tuple[int, int], Numbers] = {}
 
     def _right(self, columns: slice, atoms: slice, numbers: Arithmetic) -> Numbers:
+        """The columns lie in one strip."""
         if not self._keeps:
             return self.rules[1].kernel(columns, atoms, numbers).T
-        if atoms.start not in self._kernels:
-            self._kernels[atoms.start] = self.rules[1].kernel(slice(None), atoms, self.finest)
-        return numbers.of(self._kernels[atoms.start][columns]).T
+        first = columns.start - columns.start % self._strip
+        if (key := (first, atoms.start)) not in self._kernels:
+            self._kernels[key] = self.rules[1].kernel(slice(first, first + self._strip), atoms, self.finest)
+        return numbers.of(self._kernels[key][columns.start - first : columns.stop - first]).T
 
     def _lefts(self, rows: slice, outer: Numbers, atoms: slice, numbers: Arithmetic) -> Iterator[Numbers]:
         """The weighted kernel; then, for each statistic, that times it, and the outer sum of that times its square.
@@ -111,22 +114,40 @@ class PatchSum:
                 yield from ((first := kernel * own) @ weights, (outer @ first * own) @ weights)
 
     def _add_block(self, rows: slice, columns: slice, numbers: Arithmetic, tally: Tally) -> None:
-        weights = self.rules[0].weights[rows], self.rules[1].weights[columns]
-        lengths = [side.sum().upper() for side in weights]
-        outer, inner = numbers.of(weights[0][None] / lengths[0]), numbers.of(weights[1][:, None] / lengths[1])
-        moments, count = list[Numbers](), len(self.rules[1].atoms)
-        for start in range(0, count, self._chunk):
-            checkpoint(f"summing over {count} atoms: {start / count:.0%}" if count > 20 * self._chunk else None)
-            atoms = slice(start, start + self._chunk)
-            if not (moments and self.cloud.is_list and self.rules[0].is_far(rows, atoms, numbers.bits)):
-                right = self._right(columns, atoms, numbers)
-                terms = [left @ right for left in self._lefts(rows, outer, atoms, numbers)]
-                moments = [a + b for a, b in zip(moments, terms, strict=True)] if moments else terms
+        """In strips of columns, which share the factors on the left if those are few."""
+        weights, count = self.rules[0].weights[rows], len(self.rules[1].atoms)
+        outer = numbers.of(weights[None] / (length := weights.sum().upper()))
+
+        @lru_cache(maxsize=None if 20 * numbers.bits * len(weights) * count < _KEPT else 0)
+        def lefts(start: int) -> list[Numbers]:
+            return list(self._lefts(rows, outer, slice(start, start + LONGEST_SUM), numbers))
+
+        for first in range(columns.start - columns.start % self._strip, columns.stop, self._strip):
+            strip = slice(max(first, columns.start), min(first + self._strip, columns.stop))
+            moments = list[Numbers]()
+            for start in range(0, count, LONGEST_SUM):
+                checkpoint(f"summing over {count} atoms: {start / count:.0%}" if count > 20 * LONGEST_SUM else None)
+                atoms = slice(start, start + LONGEST_SUM)
+                far = (
+                    rule.is_far(nodes, atoms, numbers.bits)
+                    for rule, nodes in zip(self.rules, (rows, strip), strict=True)
+                )
+                if not (self.cloud.is_list and any(far)) or not (moments or atoms.stop < count):
+                    right = self._right(strip, atoms, numbers)
+                    terms = [left @ right for left in lefts(start)]
+                    moments = [a + b for a, b in zip(moments, terms, strict=True)] if moments else terms
+            self._add_integrands(moments, outer, length, self.rules[1].weights[strip], numbers, tally)
+
+    def _add_integrands(
+        self, moments: list[Numbers], outer: Numbers, length: arb, weights: Balls, numbers: Arithmetic, tally: Tally
+    ) -> None:
+        """`outer` holds the weights of the rows over their sum, `length`. `weights` are those of the columns."""
+        inner = numbers.of(weights[:, None] / (width := weights.sum().upper()))
         left_out = numbers.of(balls([arb(0, arb(2) ** -numbers.bits)]))
         p, *others = (moment + left_out for moment in moments)
 
         def summed(row: Numbers) -> arb:
-            return numbers.balls(row @ inner).item() * lengths[0] * lengths[1] * self.scale
+            return numbers.balls(row @ inner).item() * length * width * self.scale
 
         mass = summed(outer @ p)
         if self.goals.ratios[ENTROPY]:

@@ -12,6 +12,7 @@ from symglm.formula.arrays import balls
 from symglm.formula.precision import working_precision
 from symglm.methods.certified import advised
 from symglm.proof.integrals import gauss
+from symglm.proof.plane import patch_sums
 from symglm.proof.plane.integrands import InSlices
 from symglm.proof.plane.panels import Panels, Tiles
 from symglm.proof.plane.patch_bounds import Cloud
@@ -146,3 +147,15 @@ def test_the_sums_enclose_the_same_sums_in_balls(monkeypatch, on_lattice, slices
 def test_a_sum_of_products_is_split_until_it_is_exact():
     found = sg.psi_prior("uniform(-1,1)", r=30, digits=105).psi
     assert found.grade == "certified" and sg.psi_prior("uniform(-1,1)", r=30).psi.contains(found)
+
+
+@pytest.mark.parametrize("kept", [0, 10**9])
+def test_narrow_strips_of_columns_give_the_same_sums(monkeypatch, kept):
+    point = {"q": "1/2", "r": 30, "rho": 1, "digits": 12}
+    whole = sg.psi_hidden("relu", **point)
+    for name, value in {"_AT_ONCE": 0, "_KEPT": kept, "LONGEST_SUM": 24}.items():
+        monkeypatch.setattr(patch_sums, name, value)
+    in_strips = sg.psi_hidden("relu", **point)
+    for name in ("psi", "dpsi_dq", "dpsi_dr"):
+        one, other = getattr(whole, name), getattr(in_strips, name)
+        assert one.mid != other.mid and abs(one.mid - other.mid) <= one.radius + other.radius < 1e-11
