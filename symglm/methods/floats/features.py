@@ -9,8 +9,10 @@ import numpy as np
 import sympy as sp
 from flint import arb
 
+from symglm.algebra.arrays import number
 from symglm.algebra.functions import z
 from symglm.algebra.taping import taped
+from symglm.analysis.pieces import SymbolicPiece
 from symglm.errors import AccuracyError, NoProofError
 from symglm.formula import points
 from symglm.formula.intervals import INFINITY, Interval, is_analytic_on, tight_values, values_on
@@ -27,6 +29,12 @@ _BITS = 128
 _MOST_HIDDEN = 200
 # An enclosure may exceed the samples by this many times their range, plus this share of the part's peak.
 _SLACK, _UNSEEN = 4.0, 1e-13
+
+
+def float_ends(piece: SymbolicPiece) -> tuple[float, float]:
+    if not (low := number(piece.low)) < (high := number(piece.high)) and math.isfinite(low):
+        raise AccuracyError(f"A piece of the formula lies between two floats, at {low:g}.")
+    return low, high
 
 
 def _nonlinear_parts(formula: sp.Expr) -> list[sp.Expr]:

@@ -16,7 +16,7 @@ from symglm.analysis.laws import NORMAL
 from symglm.analysis.pieces import pieces
 from symglm.analysis.questions import affine_form
 from symglm.errors import AccuracyError
-from symglm.methods.floats.features import feature_knots
+from symglm.methods.floats.features import feature_knots, float_ends
 from symglm.methods.floats.formulas import compiled
 from symglm.methods.floats.laws import FloatLaw, Terms, law_of
 from symglm.methods.floats.quadrature import Array, FloatPanels
@@ -89,7 +89,7 @@ def _knots(branch: Branch, name: sp.Symbol, law: FloatLaw) -> Array:
         walk.skip()
         own = (sp.sign(part.lhs - part.rhs) if isinstance(part, Relational) else part).xreplace({name: z})
         for piece in pieces(own, z, sp.Rational(law.low), sp.Rational(law.high)):
-            low, high = number(piece.low), number(piece.high)
+            low, high = float_ends(piece)
             inside = np.unique(np.clip(knots, low, high))
             knots = np.union1d(knots, feature_knots([compiled(piece.formula)], inside, _NEAREST * (high - low)))
     return knots

@@ -12,7 +12,6 @@ from flint import arb
 from scipy.interpolate import PPoly
 from scipy.special import ndtr
 
-from symglm.algebra.arrays import number
 from symglm.algebra.functions import x, z
 from symglm.algebra.taping import taped
 from symglm.analysis.laws import NORMAL
@@ -20,7 +19,7 @@ from symglm.analysis.pieces import pieces
 from symglm.errors import AccuracyError
 from symglm.formula.calculus import derivative
 from symglm.formula.tape import ZERO, Z
-from symglm.methods.floats.features import far_enough, feature_knots, in_balls, misplacement, tail
+from symglm.methods.floats.features import far_enough, feature_knots, float_ends, in_balls, misplacement, tail
 from symglm.methods.floats.formulas import FloatFormula, compiled
 from symglm.methods.floats.quadrature import EPSILON, PANEL, Array, FloatPanels, Resolution, legendre, resolved
 from symglm.model.components import Shape
@@ -193,7 +192,7 @@ def _scaled(shape: Shape, factor: float) -> FloatLaw:
     if shape == NORMAL:
         return gaussian(factor**2)
     parts = pieces(shape.density.xreplace({x: z}), z, shape.low, shape.high)[:: 1 if factor > 0 else -1]
-    cuts = np.unique([factor * number(end) for part in parts for end in (part.low, part.high)])
+    cuts = np.unique([factor * end for part in parts for end in float_ends(part)])
     formulas = [compiled(part.formula.xreplace({z: z / sp.Rational(factor)})) for part in parts]
     log_density = _piecewise(cuts, formulas, FloatFormula.log, -np.inf)
     knots = _bulk(formulas, cuts)

@@ -80,7 +80,7 @@ def atoms(regime: Regime, m: Array) -> Array:
     total, levels = np.zeros((5, len(m))), defaultdict(list)
     for placed in regime.placed:
         if placed.run.is_flat and (part := FloatPart(placed, regime, m)).active.any():
-            levels[f"{part.run.level + 0.0:.14g}"].append(part)
+            levels[part.run.atom].append(part)
     for parts in levels.values():
         found = [PartPosterior(part.chance[0], 0.0, 0.0, part.chance[1]) for part in parts]
         _, log, lines = _lines(regime, found, max(len(parts) > 1, *(part.chance_rounding for part in parts)))

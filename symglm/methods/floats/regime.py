@@ -11,9 +11,9 @@ import sympy as sp
 from symglm.algebra.arrays import number
 from symglm.algebra.functions import z
 from symglm.methods.floats.forms import SPREAD, BranchForm
-from symglm.methods.floats.laws import FloatLaw, law_of
-from symglm.methods.floats.quadrature import PANEL, Array, FloatPanels, Resolution
-from symglm.methods.floats.runs import FloatRun, crossings, runs_of, window_for
+from symglm.methods.floats.laws import REACH, FloatLaw, law_of
+from symglm.methods.floats.quadrature import EPSILON, PANEL, Array, FloatPanels, Resolution
+from symglm.methods.floats.runs import FloatRun, crossings, neighbours, runs_of, window_for
 from symglm.methods.floats.survey import surveyed
 
 
@@ -50,7 +50,6 @@ class Regime:
         self.q, self.v, self.noise, self.rule = q * channel.moves, v, noise, rule
         self.channel, self.deviation = channel, math.sqrt(noise)
         self.reach, steepness, blur = channel.survey(float(f"{q + v:.3g}"))
-        rule.admit(blur)
         self.extent = self.reach * math.sqrt(self.q)
         self.placed: list[PlacedRun] = []
         groups = []
@@ -64,6 +63,12 @@ class Regime:
             ]
             self.placed += [PlacedRun(run, law, form.moves) for run in runs]
             groups.append(tuple(runs))
+        # The rounding of their levels moves two runs against each other, which matters if they overlap.
+        levels, gaps, widths = neighbours(tuple(groups))
+        if len(levels):
+            widths = np.hypot(widths, self.deviation)
+            blur += EPSILON * (levels / widths)[(gaps < 2 * REACH * widths) & (widths > 0)].max(initial=0)
+        rule.admit(blur)
         self._groups = tuple(groups) if self.q else ()
         runs = [placed.run for placed in self.placed]
         # The score is either the posterior mean of the input's score, which cancels if the observation says

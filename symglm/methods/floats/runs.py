@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from functools import cached_property, lru_cache
 from itertools import combinations, pairwise, product
 from typing import Any
@@ -14,10 +15,12 @@ from scipy.optimize import brentq
 from symglm import limits
 from symglm.algebra.arrays import number
 from symglm.algebra.functions import z
+from symglm.algebra.taping import ball_of
 from symglm.analysis.pieces import SymbolicPiece, pieces
 from symglm.errors import AccuracyError
+from symglm.formula.precision import working_precision
 from symglm.formula.signs import EndlessError
-from symglm.methods.floats.features import feature_knots
+from symglm.methods.floats.features import feature_knots, float_ends
 from symglm.methods.floats.forms import SPREAD, BranchForm
 from symglm.methods.floats.formulas import FloatFormula, compiled
 from symglm.methods.floats.laws import FloatLaw, law_of
@@ -66,6 +69,17 @@ class FloatRun:
         """The logarithm of a constant weight, accurate even if that is nearly 1."""
         weight = self.weight.expression
         return float(np.log1p(number(weight - 1)) if number(weight) > 0.5 else np.log(number(weight)))
+
+    @cached_property
+    @working_precision(4 * limits.NUMBER_DIGITS)
+    def atom(self) -> str:
+        """The output of a flat run, to enough digits to tell it from any other."""
+        ball = ball_of(self.value.expression)
+        return (
+            "0"
+            if ball.contains(0)
+            else f"{Decimal(ball.str(limits.NUMBER_DIGITS, radius=False)):.{limits.NUMBER_DIGITS}e}"
+        )
 
     def output(self, t: Array | float) -> Array:
         return self.level + self.value.change(self.base, t - self.base)
@@ -185,12 +199,13 @@ def _anchored(value: sp.Expr, low: sp.Expr, high: sp.Expr) -> tuple[float, float
 def _analytic(form: BranchForm, window: float, centre: sp.Expr) -> list[FloatRun]:
     found = []
     for weight, output in product(_pieces(form.weight, window), _pieces(form.formula, window)):
-        low, high = max(weight.low, output.low, key=number), min(weight.high, output.high, key=number)
-        if number(low) < number(high) and weight.formula != 0:
+        lows, highs = zip(float_ends(weight), float_ends(output), strict=True)
+        if max(lows) < min(highs) and weight.formula != 0:
+            low, high = max(weight.low, output.low, key=number), min(weight.high, output.high, key=number)
             value, spread = output.formula.xreplace({SPREAD: sp.S.Zero}), output.formula.diff(SPREAD)
             base, level = _anchored(value - centre, low, high)
             scale, law = (compiled(spread), law_of(form.after)) if spread != 0 else (None, None)
-            ends = number(low), number(high), window
+            ends = max(lows), min(highs), window
             found.append(FloatRun(*ends, compiled(value), compiled(weight.formula), scale, law, base, level))
     return found
 
@@ -211,7 +226,13 @@ def _differ(left: FloatRun | None, right: FloatRun | None, t: float) -> bool:
             return np.zeros(3)
         return np.array([weight, run.output(np.float64(t)), run.spread(np.float64(t)) if run.spread else 0])
 
-    return bool(np.isfinite(t) and np.any(abs(state(left) - state(right)) > 4e-15 * (abs(state(left)) + abs(t))))
+    if not np.isfinite(t) or (left and right and left.is_flat and right.is_flat and left.atom != right.atom):
+        return bool(np.isfinite(t))
+    # The rounding of t moves a formula by its slope, which is capped because it may be infinite there.
+    formulas = [formula for run in (left, right) if run for formula in (run.value, run.spread) if formula]
+    slope = np.fmin(sum(abs(formula.slope(np.float64(t))) for formula in formulas), 1)
+    rounding = 4e-15 * (abs(state(left)) + abs(t) * np.array([1, slope, slope]))
+    return bool(np.any(abs(state(left) - state(right)) > rounding))
 
 
 @lru_cache(maxsize=8192)
@@ -221,6 +242,19 @@ def runs_of(form: BranchForm, window: float, centre: sp.Expr) -> list[FloatRun]:
     starting, ending = {run.low: run for run in runs}, {run.high: run for run in runs}
     jumps = {t: abs(t) < window and _differ(ending.get(t), starting.get(t), t) for t in starting | ending}
     return [replace(run, jumps=(jumps[run.low], jumps[run.high])) for run in runs]
+
+
+@lru_cache(maxsize=256)
+def neighbours(groups: tuple[tuple[FloatRun, ...], ...]) -> Array:
+    """For pairs of runs at a level far beyond their own width, three lines: that level, their gap and the width."""
+
+    def width(run: FloatRun) -> float:
+        return float(np.ptp(run.output(np.array(run.ends))) / 20 + np.sqrt(run.scatter(np.float64(run.base))[1]))
+
+    runs = sorted((run for group in groups for run in group), key=lambda run: run.level)
+    pairs = ((one, other) for one, other in pairwise(runs) if not (one.is_flat and one.value is other.value))
+    found = [(abs(one.level), other.level - one.level, max(width(one), width(other))) for one, other in pairs]
+    return np.reshape([line for line in found if line[0] > 100 * line[2]], (-1, 3)).T
 
 
 @lru_cache(maxsize=256)

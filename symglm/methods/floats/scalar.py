@@ -134,10 +134,11 @@ class Kernel:
         if (found := self._faint_polygon(rule, q, v, noise)) is not None:
             return found
         if v and _FAINT * (q + v) < noise < math.inf and 0 < (least := _FAINT * self.moment_by(rule, q + v)[0]) < noise:
-            # So faint an observation is linear in 1/noise, but for a term of relative order 1/_FAINT.
-            found = self.observe_by(rule, q, v, least)
-            found[1] += 10 / _FAINT * (found[0] + [0, 0, 1 / (_FAINT * v)])
-            return found * [least / noise, 1, least / noise]
+            # So faint an observation is linear in 1/noise, unless rare outputs stand out. Then the MMSE has dropped.
+            found, blind = (self.observe_by(rule, q, v, each) for each in (least, math.inf))
+            if (drop := abs(found[0, 1] - blind[0, 1]) / (blind[0, 1] + 1e-300)) < _WORST_ERROR / 100:
+                found[1] += 10 * max(drop, 1 / _FAINT) * (found[0] + [0, 0, 1 / (_FAINT * v)])
+                return found * [least / noise, 1, least / noise]
         v, total = v + self._before, noise + self._after
         values, errors = found = self._integrated(rule, q, v, total)
         if errors[0] > 3e-13 * values[0] and 0 < total < math.inf:

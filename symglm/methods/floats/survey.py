@@ -12,7 +12,7 @@ from symglm.methods.floats.features import in_balls, misplacement
 from symglm.methods.floats.forms import BranchForm
 from symglm.methods.floats.laws import REACH, law_of
 from symglm.methods.floats.means import FARTHEST, reach_of
-from symglm.methods.floats.quadrature import Array, FloatPanels
+from symglm.methods.floats.quadrature import EPSILON, Array, FloatPanels
 from symglm.methods.floats.runs import FloatRun, whole_runs, window_for
 
 _STEP = 0.25
@@ -115,6 +115,8 @@ def surveyed(forms: tuple[BranchForm, ...], rho: float, centre: sp.Expr) -> Surv
     log_size, samples = _log_size(looks), [each for look in looks for each in look.samples]
     if (reach := max([REACH, *(each.reach(log_size) for each in samples)])) > FARTHEST:
         raise AccuracyError(f"The output has mass {reach:.0f} standard deviations out, where floats underflow.")
+    # The variance of a Gaussian that is cut off u deviations out loses u⁴ roundings.
+    blur += EPSILON * (reach**2 - REACH**2) ** 2
     steepness = sum(each.steepness() for look in looks if look.form.moves for each in look.samples)
     return Survey(
         math.ceil(reach / _STEP) * _STEP, steepness, blur + sum(each.blur(centre, log_size) for each in samples)
