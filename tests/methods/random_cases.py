@@ -280,9 +280,10 @@ def hard_units(rng):
 
 
 def hard_bump(rng):
-    """A line with a bump. Unobserved, it has closed forms; observed, its second moment still has one."""
+    """A line with a bump. It has closed forms at r = 0 and at q = ρ, and its second moment has one everywhere."""
     c, w, h, slope = place(rng), power(rng, -7, 0), rng.choice(["1", power(rng, -4, 12)]), rng.choice([0, 1])
-    q, r = rng.choice(["0", "0.5", "0.99"]), rng.choice(["0"] * 5 + [power(rng, -1, 2)])
+    q, r = rng.choice(["0", "0.5", "0.99"]), rng.choice(["0"] * 9 + [power(rng, -1, 2)])
+    q, r = ("1", power(rng, -1, 2)) if rng.random() < 0.2 else (q, r)
 
     def known():
         C, V, H, Q = mpf(c), mpf(w) ** 2, mpf(h), mpf(q)
@@ -295,10 +296,15 @@ def hard_bump(rng):
             return slope * variance + cross + height**2 * second
 
         rho_out, explained = mean_square(1, H, V), mean_square(Q, H * sqrt(V / (V + 1 - Q)), V + 1 - Q)
-        return exactly(rho_out=rho_out, **({"mmse": rho_out - explained} if r == "0" else {}))
+        if q != "1":
+            return exactly(rho_out=rho_out, **({"mmse": rho_out - explained} if r == "0" else {}))
+        # At full overlap, the slope in q is r/2 times the mean square slope of the activation.
+        first, second = (sqrt(V / (V + k)) * exp(-(C**2) / (2 * V / k + 2)) for k in (1, 2))
+        own = H**2 * second * (C**2 / (V + 2) ** 2 + 1 / (V * (V + 2)))
+        return exactly(rho_out=rho_out, dpsi_dq=mpf(r) / 2 * (slope + 2 * slope * H * first * C / (V + 1) + own))
 
     source = f"{slope}*z + {h}*exp(-(z - ({c}))^2/(2*{w}^2))"
-    return sg.psi_hidden, source, {"q": q, "r": r, "rho": 1}, known, r == "0"
+    return sg.psi_hidden, source, {"q": q, "r": r, "rho": 1}, known, r == "0" or q == "1"
 
 
 def hard_monotone(rng):
@@ -332,6 +338,21 @@ def hard_labels(rng):
     return sg.psi_output, shapes[kind], {"q": 0, "rho": rho}, known, True
 
 
+def hard_clusters(rng):
+    """Two close components far from a third. Any distance that no noise bridges gives the same errors."""
+    gap, r, c = rng.choice(["0.3", "2"]), rng.choice(["1", "30"]), power(rng, 2, rng.choice([8, 20]))
+    law = rng.choice(["discrete({0: 1/2, C: 1/4, C + G: 1/4})", "mixture((0.5, 0), (0.25, normal(C)), (0.25, C + G))"])
+    steps = "C*Heaviside(z) + G*Heaviside(z - 1)"
+    function, source, point = rng.choice([(sg.psi_prior, law, {}), (sg.psi_hidden, steps, {"q": "0.5", "rho": 1})])
+    source = source.replace("G", gap)
+
+    def known():
+        usual = proved_once(function, source.replace("C", "100"), *(("0.5", r, 1) if point else (r,)))
+        return {name: usual[name] for name in usual.keys() & {"mmse", "mutual_information", "dpsi_dq"}}
+
+    return function, source.replace("C", c), point | {"r": r}, known, True
+
+
 def hard_layer(rng):
     """An ordinary activation with a sharp feature, judged by a proof."""
     u = f"((z - ({number(rng, -3, 3)}))/{power(rng, -5, -1)})"
@@ -341,7 +362,7 @@ def hard_layer(rng):
 
 
 HARD = {hard_mean: 30, hard_spelling: 8, hard_peaks: 12, hard_law: 8, hard_units: 12, hard_bump: 10}
-HARD |= {hard_monotone: 8, hard_labels: 8, hard_layer: 4}
+HARD |= {hard_monotone: 8, hard_labels: 8, hard_clusters: 4, hard_layer: 3}
 
 
 def draw_hard(seed):

@@ -64,6 +64,11 @@ class FloatLaw:
     def high(self) -> float:
         return float(self.knots[-1])
 
+    @property
+    def sharp_ends(self) -> Array:
+        """For each end, whether the density stops there, and is not merely negligible beyond it."""
+        return np.isclose(self.knots[[0, -1], None], self.centres[self.scales == 0], 1e-12, 0).any(axis=1)
+
 
 @lru_cache(maxsize=64)
 def gaussian(variance: float, reach: float = REACH) -> FloatLaw:
@@ -214,10 +219,12 @@ def _scaled(shape: Shape, factor: float) -> FloatLaw:
 def _convolved(first: FloatLaw, second: FloatLaw) -> FloatLaw:
     """The law of the sum, as a piecewise polynomial."""
     wide, narrow = sorted((first, second), key=lambda law: -law.variance)
+    # Where the wide law is only negligible it is not cut off, since that edge would add to the Fisher information.
+    first_end, last_end = np.where(wide.sharp_ends, [wide.low, wide.high], [-np.inf, np.inf])
 
     def density(t: Array) -> Array:
         flat = t.ravel()
-        panels = FloatPanels.between(np.maximum(narrow.low, flat - wide.high), np.minimum(narrow.high, flat - wide.low))
+        panels = FloatPanels.between(np.maximum(narrow.low, flat - last_end), np.minimum(narrow.high, flat - first_end))
         return (
             Resolution(28)
             .integrate(

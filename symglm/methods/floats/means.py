@@ -118,9 +118,7 @@ def _share(run: FloatRun, law: FloatLaw, power: int, rule: Resolution) -> Array:
 def _beyond_range(form: BranchForm, law: FloatLaw, power: int) -> float:
     """About what lies outside the range of a law that is not Gaussian. It is taken to fall by e⁻⁴⁰ in each span."""
     lost, steps = arb(0), 1.15 ** np.arange(22)
-    for end in (
-        end for end in (law.low, law.high) if not np.isclose(end, law.centres[law.scales == 0], 1e-12, 0).any()
-    ):
+    for end in law.knots[[0, -1]][~law.sharp_ends]:
         span = end - law.mean
         chance = min(1e-17, 10 * abs(span) * np.exp(law.log_density(np.array([law.mean + 0.9 * span]))[0]))
         for near, far in pairwise(steps):

@@ -103,7 +103,31 @@ def test_a_noiseless_output_that_turns_three_times():
     assert abs(psi.mid - 1.2362604877) < 6e-9 and psi.radius < 1e-8
 
 
+PROVED = {
+    "levels that differ in the 30th digit": output("Heaviside(z) + 1e-30*Heaviside(z - 1)"),
+    "a tiny jump under a tiny noise": output("1e-15*Heaviside(z - 1)", noise="2e-30"),
+    "close atoms far out": prior("discrete({0: 1/2, 1e6: 1/4, 1e6 + 0.3: 1/4})", 1),
+    "rare outputs that stand out of a huge noise": hidden("exp(3*z)", 0, "1e-22"),
+    "a label that is almost never seen": output("bernoulli(p=exp(-(z + 20)^2))", 0),
+    "a far bump near full overlap": hidden("exp(-140*(z + 11)^2)", "0.99", 0),
+}
+
+
+@pytest.mark.parametrize("name", [pytest.param(name, marks=[pytest.mark.slow] * ("rare" in name)) for name in PROVED])
+def test_against_proofs(name):
+    proved, estimate = (cases.enclosures(PROVED[name](method=method, digits=18)) for method in ("certified", "float"))
+    assert cases.excluded(proved, estimate) == []
+
+
+def test_a_tiny_added_variable_adds_no_information():
+    laws = (f"mixture((0.5, {near}), (0.5, laplace(mean=100)))" for near in ("laplace(1e-9)", "0"))
+    one, other = (output("z + A", A=law)(method="float").dpsi_dq for law in laws)
+    assert_is(one, other.mid, 11)
+
+
 REFUSED = {
+    "atoms that floats cannot tell apart": prior("discrete({0: 1/2, 1e20: 1/4, 1e20 + 1: 1/4})", 1),
+    "a piece between two floats": lambda **options: sg.expect("1e20*tanh(z)*(abs(z - 1) < 1e-18)", **options),
     "a second moment that overflows": hidden("exp(z)", 200, 1, 400),
     "a slope whose square overflows": hidden("z*1e160"),
     "a slope whose square underflows": output("z*1e-200"),
