@@ -27,6 +27,11 @@ def test_nothing_is_negative_that_cannot_be(method):
         assert min(value.mid for value in result._values().values()) >= 0
 
 
+def test_the_overlaps_of_a_float_solve_stay_below_rho():
+    solution = sg.solve(sg.Model("rademacher", [sg.Layer("z", 3)], noise="1e-3"), method="float")
+    assert float(solution.rho[0]) == 1 and all(0 <= float(point.q[0]) <= 1 for point in solution.fixed_points)
+
+
 @pytest.mark.parametrize("mid", [-1e-17, 1 + 2e-16, 0.5])
 def test_moving_a_midpoint_loses_no_point(mid):
     value = estimated(arb(mid, 1e-15), 15)

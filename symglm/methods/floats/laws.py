@@ -166,12 +166,12 @@ def _tabulated(
     top = log_density(nodes).max()
     weights = weights * np.exp(log_density(nodes) - top)
     total = weights.sum()
-    mean = float((weights * nodes).sum() / total)
-    variance = float((weights * (nodes - mean) ** 2).sum() / total)
+    mean = float((weights / total * nodes).sum())
+    variance = float((weights / total * (nodes - mean) ** 2).sum())
+    if not 1e-300 < variance < math.inf:
+        raise AccuracyError("The variance of a density is beyond the range of floats.")
     # A peak is a feature however light it is.
     heights = np.pad((weights.sum(axis=1) / np.diff(knots)), 1)
-    if not math.isfinite(variance):
-        raise AccuracyError("A density is beyond the range of floats.")
     heavy = (weights.sum(axis=1) > 1e-4 * total) | (heights[1:-1] > np.maximum(heights[2:], heights[:-2]))
     return FloatLaw(
         lambda t: log_density(t) - (top + np.log(total)),
@@ -189,7 +189,12 @@ def _blur(law: FloatLaw, formulas: list[FloatFormula], cuts: Array, log_density:
     nodes = FloatPanels.between(law.knots[:-1], law.knots[1:]).nodes(4)[0]
     logs, probes = law.log_density(nodes), nodes[:, 1]
     ratios = _piecewise(cuts, formulas, lambda f, t: in_balls(taped(f.expression), t, -log_density(t)), 1.0)(probes)
-    return misplacement(nodes, np.exp(logs)) + np.nansum(abs(ratios - 1) * np.exp(logs[:, 1]) * np.diff(law.knots))
+    # A light peak may hold most of the MMSE, so each one counts by its own width.
+    flat, places = logs.ravel(), abs(nodes / np.diff(law.knots)[:, None]).ravel()
+    peaks = 2 * EPSILON * places[1:-1][flat[1:-1] > np.maximum(flat[2:], flat[:-2])].max(initial=0)
+    return max(misplacement(nodes, np.exp(logs)), peaks) + np.nansum(
+        abs(ratios - 1) * np.exp(logs[:, 1]) * np.diff(law.knots)
+    )
 
 
 @lru_cache(maxsize=256)

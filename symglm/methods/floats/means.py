@@ -90,7 +90,8 @@ def _share(run: FloatRun, law: FloatLaw, power: int, rule: Resolution) -> Array:
     """The integral over one run, that of the absolute value, and the error."""
     integrand, exact = (partial(way, run, law, power) for way in (_integrand, _integrand_in_balls))
     if not law.variance:
-        value = integrand(np.zeros(1))[0] if run.low <= 0 < run.high else 0.0
+        # In balls, so that the second moment of ±1 is not a rounding above 1.
+        value = exact(np.zeros(1))[0] if run.low <= 0 < run.high else 0.0
         return np.array([value, abs(value), 0])
     # The gap that a run leaves at a singular 0 may hold a share of the mean.
     low, high = (0.0 if abs(end) == GAP * run.window else end for end in (run.low, run.high))

@@ -20,8 +20,8 @@ RESOLVED = 1e-8
 """Where a Legendre series falls this far, a Gauss rule of its order has all the digits of floats."""
 MOST_PANELS = 20_000
 _NODES_AT_ONCE = 20_000
-# About half a minute of work for one value.
-_MOST_NODES = 500_000_000
+# About a quarter of a minute of work for one value.
+_MOST_NODES = 200_000_000
 _MOST_HALVINGS = 48
 _WORST_BLUR = 1e-4
 

@@ -249,7 +249,7 @@ def neighbours(groups: tuple[tuple[FloatRun, ...], ...]) -> Array:
     """For pairs of runs at a level far beyond their own width, three lines: that level, their gap and the width."""
 
     def width(run: FloatRun) -> float:
-        return float(np.ptp(run.output(np.array(run.ends))) / 20 + np.sqrt(run.scatter(np.float64(run.base))[1]))
+        return float(np.ptp(run.output(np.array(run.ends))) / 20 + np.sqrt(run.scatter(np.array(run.base))[1]))
 
     runs = sorted((run for group in groups for run in group), key=lambda run: run.level)
     pairs = ((one, other) for one, other in pairwise(runs) if not (one.is_flat and one.value is other.value))

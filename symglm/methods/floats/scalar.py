@@ -229,6 +229,8 @@ class Kernel:
             raise AccuracyError("The float method cannot find the law of this output.")
         rule.unresolved = max(rule.unresolved, regime.missed - _SUMMING_ERROR)
         fisher, blur = (np.inf, 0) if diverges else (fisher, errors[1])
+        # An error in the mass of a law shifts every logarithm of a density by as much.
+        errors[0] += max(placed.law.blur for placed in regime.placed) / 2
         return np.array([[information, mmse, fisher], [errors[0], 0, blur]])
 
     def _variance_given_m(self, rule: Resolution, q: float, v: float) -> float:

@@ -61,6 +61,12 @@ def test_far_peaks_of_a_prior():
     assert_is(result.mutual_information, 1.039720770839918)
 
 
+@pytest.mark.parametrize("unit", ["1e-140", "1e110"])
+def test_a_density_does_not_depend_on_its_unit(unit):
+    result = sg.psi_prior(f"density(exp(-(x/{unit})^2/2))", f"1/{unit}^2", method="float")
+    assert_is(result.mutual_information, math.log(2) / 2)
+
+
 def test_the_kernel_of_the_solver_finds_them_too():
     assert kernel(sg.Distribution(FAR_PEAKS)).observe(0.0, 0.0, 1.0)[:2] == pytest.approx((1.5 * math.log(2), 0.5))
     bump = kernel(sg.Channel("exp(-(z - 5)^2/4e-8)"))
