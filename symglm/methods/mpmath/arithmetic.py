@@ -8,13 +8,18 @@ from typing import Any
 import gmpy2  # type: ignore[import-untyped]
 import mpmath
 import sympy as sp
+from flint import arb
 from gmpy2 import erfc, exp, log, mpfr, sqrt
 from sympy.utilities.lambdify import MPMATH_TRANSLATIONS
+
+from symglm import limits
 
 ZERO, ONE, HALF = mpfr(0), mpfr(1), mpfr(0.5)
 NAN, INFINITY = gmpy2.nan(), gmpy2.inf()
 
 _CENTRES_PER_UNIT = 8
+# Not far beyond minus this, Φ is below the least number of gmpy2.
+_UNDERFLOWING = 30_000
 
 
 def power_of_ten(exponent: float) -> mpfr:
@@ -28,6 +33,27 @@ def magnitude(size: mpfr) -> int:
 
 def exactly(number: mpfr) -> sp.Rational:
     return sp.Rational(*map(int, number.as_integer_ratio()))
+
+
+def as_ball(number: mpfr) -> arb:
+    return arb(tuple(map(int, number.as_mantissa_exp())))
+
+
+def from_ball(end: arb) -> mpfr:
+    """An end of an enclosure, which may be beyond the range of gmpy2."""
+    if not end.is_finite():
+        return INFINITY if end > 0 else -INFINITY
+    mantissa, exponent = map(int, end.mid().man_exp())
+    return mantissa * gmpy2.exp2(mpfr(exponent))
+
+
+def orders_in(formula: sp.Basic) -> int:
+    """How many powers of ten the most extreme constant in a formula is from 1."""
+    if not formula.is_number:
+        return max(map(orders_in, formula.args), default=0)
+    numbers = arithmetic(20)
+    with numbers.context():
+        return min(abs(magnitude(numbers.number(formula))), 2 * limits.NUMBER_DIGITS)
 
 
 class Arithmetic:
@@ -85,6 +111,14 @@ class Arithmetic:
         tail = scaled * exp(x * x / -2)
         return tail if x < 0 else 1 - tail
 
+    def log_normal_cdf(self, x: mpfr) -> mpfr:
+        if x > -_UNDERFLOWING:
+            return log(self.normal_cdf(x))
+        return self.from_mp(self.mp.log(self.mp.ncdf(self._to_mp(x)))) if x.is_finite() else x
+
+    def _to_mp(self, number: mpfr) -> Any:
+        return self.mp.mpf(tuple(map(int, number.as_mantissa_exp())))
+
     def normal_mass(self, low: mpfr, high: mpfr) -> mpfr:
         """Φ(high) − Φ(low), without cancellation in either tail."""
         if low + high > 0:
@@ -101,7 +135,7 @@ class Arithmetic:
         def evaluate(*arguments: mpfr) -> mpfr:
             if not all(argument.is_finite() for argument in arguments):
                 return NAN
-            points = [self.mp.mpf(tuple(map(int, argument.as_mantissa_exp()))) for argument in arguments]
+            points = map(self._to_mp, arguments)
             try:
                 if is_plain:
                     return self.from_mp(known(*(int(p) if self.mp.isint(p) and abs(p) < 1e9 else p for p in points)))

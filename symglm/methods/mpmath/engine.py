@@ -7,15 +7,16 @@ import numpy as np
 import sympy as sp
 from flint import arb
 
-from symglm.algebra.functions import symbol
+from symglm.algebra.functions import symbol, z
 from symglm.analysis.forms import common_slope, is_even_or_odd
 from symglm.analysis.lowering import lower
 from symglm.analysis.questions import closed_entries, is_continuous
 from symglm.errors import AccuracyError
 from symglm.inputs.channel import Channel
 from symglm.inputs.distribution import Distribution
-from symglm.methods.mpmath.arithmetic import INFINITY, ONE, ZERO, arithmetic, magnitude, mpfr
+from symglm.methods.mpmath.arithmetic import INFINITY, ONE, ZERO, arithmetic, from_ball, magnitude, mpfr
 from symglm.methods.mpmath.infinities import fisher_diverges, has_no_density
+from symglm.methods.mpmath.landmarks import slope_of
 from symglm.methods.mpmath.panels import Array
 from symglm.methods.mpmath.parts import Slice, moments
 from symglm.methods.mpmath.problem import MpProblem
@@ -62,15 +63,23 @@ def _ball(constant: sp.Expr, tolerance: arb) -> arb:
 
 @lru_cache(maxsize=256)
 def _mean_square(branches: tuple[Branch, ...], rho: sp.Expr) -> mpfr:
-    quad = Quadrature(3, 40)
-    with quad.numbers.context():
-        return abs(MpProblem(branches, sp.S.Zero, rho).channel(quad).average(moments)[2])
+    problem = MpProblem(branches, sp.S.Zero, rho)
+
+    def one_pass(quad: Quadrature) -> tuple[Array, Array]:
+        return abs(problem.channel(quad).average(moments)[2:]), np.array([ZERO])
+
+    return from_ball(settled(one_pass, [INFINITY], 3, problem.lost + 19)[0])
 
 
 @np.errstate(all="ignore")
 def _mean(problem: MpProblem, of_variance: bool, tolerance: arb) -> arb:
     """The mean of the output, or of its variance given m."""
-    problem = replace(problem, sight=Sight.MOMENTS if of_variance else Sight.MEAN)
+    with _ROUGH.context():
+        # A pass aims at decimal places, so a huge output is measured in a larger unit.
+        unit = 10 ** (_places(_size(tolerance)) // (1 + of_variance))
+    branches = tuple(replace(branch, formula=branch.formula / unit) for branch in problem.branches)
+    problem = replace(problem, branches=branches, sight=Sight.MOMENTS if of_variance else Sight.MEAN)
+    unit **= 1 + of_variance
 
     def lines(slices: list[Slice], allowed: mpfr) -> Array:
         if not of_variance:
@@ -83,9 +92,11 @@ def _mean(problem: MpProblem, of_variance: bool, tolerance: arb) -> arb:
         return np.array([value]), np.array([abs((chance - 1) * value) + quad.goal + quad.unresolved])
 
     with _ROUGH.context():
-        allowed, q, spread = _size(tolerance), _ROUGH.number(problem.q), _ROUGH.number(problem.v)
+        allowed, q, spread = _size(tolerance / unit), _ROUGH.number(problem.q), _ROUGH.number(problem.v)
         lost = _places(q / spread) if spread else 0
-        return settled(one_pass, [allowed], max(_places(1 / allowed), _LEAST_DIGITS), lost + 10)[0]
+        return (
+            unit * settled(one_pass, [allowed], max(_places(1 / allowed), _LEAST_DIGITS), lost + problem.lost + 10)[0]
+        )
 
 
 def _moment(source: Channel | Distribution, rho: sp.Expr, power: int, tolerance: arb) -> arb:
@@ -117,6 +128,10 @@ def _integrated(source: Channel | Distribution, problem: MpProblem, asked: dict[
                 return {"information": arb.neg_inf(), "fisher": arb.pos_inf()}
             if "fisher" in asked and fisher_diverges(problem, is_continuous(source)):
                 found["fisher"] = arb.pos_inf()
+            elif "fisher" in asked and (branch := problem.curve):
+                # The observation is then a Gaussian around a known value.
+                squared = replace(branch, formula=slope_of(branch.formula, z) ** 2 / problem.noise)
+                found["fisher"] = _mean(MpProblem((squared,), sp.S.Zero, problem.q), False, asked["fisher"])
         if not (allowed := {name: _size(asked[name]) for name in _NAMES if name in asked.keys() - found.keys()}):
             return found
         units = {"information": ONE, "mmse": min(noise, square) or noise, "fisher": 1 / spread if spread else ONE}
@@ -137,7 +152,9 @@ def _integrated(source: Channel | Distribution, problem: MpProblem, asked: dict[
         values = np.array(values)[kept] / scales[1:][kept]
         return values, missing * abs(values) + (10 * quad.goal + quad.unresolved) / scales[1:][kept]
 
-    return found | dict(zip(allowed, settled(one_pass, list(allowed.values()), digits, lost), strict=True))
+    return found | dict(
+        zip(allowed, settled(one_pass, list(allowed.values()), digits, lost + problem.lost), strict=True)
+    )
 
 
 def _entries(source: Channel | Distribution, point: Point, asked: dict[str, arb]) -> dict[str, arb]:

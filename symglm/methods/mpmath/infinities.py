@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 import sympy as sp
 
-from symglm.methods.mpmath.arithmetic import ONE, ZERO, magnitude, mpfr, sqrt
+from symglm.analysis.slopes import is_steep
+from symglm.methods.mpmath.arithmetic import ONE, ZERO, magnitude, mpfr, power_of_ten, sqrt
 from symglm.methods.mpmath.channel import MpChannel
 from symglm.methods.mpmath.parts import moments
 from symglm.methods.mpmath.problem import MpProblem
@@ -16,7 +17,7 @@ _MOST_CORNERS = 12
 
 
 def _quad(problem: MpProblem, digits: int) -> Quadrature:
-    return Quadrature(digits, 70 + magnitude(problem.sharpness))
+    return Quadrature(digits, 70 + magnitude(problem.sharpness) + problem.lost)
 
 
 def _corners(channel: MpChannel) -> list[mpfr]:
@@ -46,11 +47,11 @@ def _jumps(problem: MpProblem) -> bool:
 def _has_pole(problem: MpProblem) -> bool:
     """Whether the Fisher information at m grows like 1/distance, or faster, towards some corner."""
     with (quad := _quad(problem, 8)).numbers.context():
-        channel, steps = problem.channel(quad, True), [quad.finest * 1e-6, quad.finest * 1e-12]
+        channel, steps = problem.channel(quad, True), [quad.finest * power_of_ten(-k - problem.lost) for k in (15, 30)]
         for corner in _corners(channel)[:_MOST_CORNERS]:
             for side in (-1, 1):
                 far, near = (_fisher(problem, channel, corner + side * step, step * quad.finest) for step in steps)
-                if near > max(far * 0.9, 10 * quad.goal):
+                if near > max(far * 0.999, 10 * quad.goal):
                     return True
     return False
 
@@ -69,4 +70,6 @@ def _has_moving_edge(problem: MpProblem) -> bool:
 
 def fisher_diverges(problem: MpProblem, is_continuous: bool | None) -> bool:
     jumps = _jumps(problem) if is_continuous is None else not is_continuous
+    if not jumps and problem.curve and (verdict := is_steep(problem.curve.formula)) is not None:
+        return verdict
     return jumps or (problem.sight is Sight.EXACT and _has_moving_edge(problem)) or _has_pole(problem)

@@ -1,11 +1,13 @@
 """Finds, by sampling, where a formula vanishes, turns or changes fast."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import combinations, pairwise
 
 import numpy as np
 import sympy as sp
+from gmpy2 import asinh, sinh  # type: ignore[import-untyped]
 from sympy.core.relational import Relational
 
 from symglm import limits
@@ -18,6 +20,8 @@ from symglm.methods.mpmath.quadrature import Function, Known, Quadrature
 from symglm.runtime import checkpoint
 
 _SAMPLES = 48
+# Enough to part a few zeros that agree to a dozen digits. A multiple zero uses them all up.
+_MOST_SEPARATING = 150
 
 
 def solve(function: Function, ends: tuple[mpfr, mpfr], values: tuple[mpfr, mpfr], enough: mpfr) -> mpfr:
@@ -63,12 +67,28 @@ def tabulated(function: Function, points: Array) -> list[tuple[mpfr, mpfr]]:
     return [(point, value) for point, value in zip(points, values, strict=True) if value.is_finite()]
 
 
-def zeros(function: Function, low: mpfr, high: mpfr, numbers: Arithmetic) -> list[mpfr]:
-    """Where the sign changes between samples, whose number is doubled until no more are found."""
+def separating(formula: sp.Expr, variable: sp.Symbol, low: mpfr, high: mpfr, quad: Quadrature) -> list[mpfr]:
+    """Points between which the formula keeps its sign or is monotone, as far as a few bounds can show that."""
+    bounds = [quad.bounds(part, variable) for part in (formula, slope_of(formula, variable))]
+    pending, points = deque([(low, high)]), list[mpfr]()
+    while pending and len(points) < _MOST_SEPARATING:
+        start, stop = pending.popleft()
+        ranges = (between(start, stop) for between in bounds)
+        if not any(least >= 0 or most <= 0 for least, most in ranges):
+            # Halfway in scale on a long stretch, and off centre so as to miss round numbers.
+            point = sinh(0.51 * asinh(start) + 0.49 * asinh(stop))
+            if start < point < stop:
+                points.append(point)
+                pending += [(start, point), (point, stop)]
+    return points
+
+
+def zeros(function: Function, low: mpfr, high: mpfr, numbers: Arithmetic, points: Sequence[mpfr]) -> list[mpfr]:
+    """Where the sign changes between `points` and samples, whose number is doubled until no more are found."""
     count, before = _SAMPLES, -1
     while True:
         checkpoint()
-        known = tabulated(function, samples(low, high, count))
+        known = tabulated(function, np.array(sorted({*samples(low, high, count), *points})))
         signed = [place for place, (_, value) in enumerate(known) if value]
         changes = [(i, j) for i, j in pairwise(signed) if (known[i][1] > 0) != (known[j][1] > 0)]
         if len(changes) > limits.PIECES:
@@ -87,7 +107,7 @@ def zeros(function: Function, low: mpfr, high: mpfr, numbers: Arithmetic) -> lis
 @lru_cache(maxsize=4096)
 def slope_of(formula: sp.Expr, variable: sp.Symbol) -> sp.Expr:
     """In a form that keeps its digits where the formula saturates."""
-    slope = core_form(formula).diff(variable)
+    slope = core_form(formula).diff(variable).replace(sp.DiracDelta, lambda *_: sp.S.Zero)
     if not slope.has(sp.Derivative, sp.Subs):
         return slope
     step = sp.Rational(1, 10**12)
@@ -127,7 +147,7 @@ def _inner(formulas: tuple[sp.Expr, ...], variable: sp.Symbol) -> tuple[list[sp.
 def _width(function: Function, centre: mpfr, unit: mpfr, low: mpfr, high: mpfr) -> mpfr:
     """About how far from `centre` the function has changed by `unit`."""
     width, value = high - low, function(centre)
-    for _ in range(400):
+    for _ in range(4 * limits.NUMBER_DIGITS):
         near = [point for point in (centre - width, centre + width) if low <= point <= high]
         if near and not any(abs(function(point) - value) > unit for point in near):
             break
@@ -141,11 +161,15 @@ class Survey:
     def __init__(
         self, quad: Quadrature, variable: sp.Symbol, low: mpfr, high: mpfr, given: Known | None = None
     ) -> None:
-        self._variable, self._ends, self._numbers = variable, (low, high), quad.numbers
+        self._variable, self._ends, self._quad, self._numbers = variable, (low, high), quad, quad.numbers
         self.function = partial(quad.function, variable=variable, given=given)
 
     def zeros(self, formula: sp.Expr) -> list[mpfr]:
-        return zeros(self.function(formula), *self._ends, self._numbers) if formula.has(self._variable) else []
+        if not formula.has(self._variable):
+            return []
+        quad, is_alone = self._quad, formula.free_symbols == {self._variable}
+        points = quad.cached(separating, formula, self._variable, *self._ends, quad) if is_alone else []
+        return zeros(self.function(formula), *self._ends, self._numbers, points)
 
     def turns(self, formula: sp.Expr) -> list[mpfr]:
         return self.zeros(slope_of(formula, self._variable))

@@ -11,11 +11,10 @@ import numpy as np
 import sympy as sp
 
 from symglm.algebra.functions import z
-from symglm.errors import InputError
 from symglm.methods.mpmath.arithmetic import ONE, ZERO, mpfr
 from symglm.methods.mpmath.panels import Array, MpPanel, Window, cut, focused
 from symglm.methods.mpmath.profiles import Band, Profile
-from symglm.methods.mpmath.quadrature import Quadrature
+from symglm.methods.mpmath.quadrature import Quadrature, RoundingError
 from symglm.methods.mpmath.terms import MpTerm, Sight
 from symglm.symbolic.symbols import m, v, y
 
@@ -104,8 +103,8 @@ class Level:
         lines = self.likelihood(needed, self.quad.nodes(panel)[0], seen, prepared)
         gauges = lines if self._sight.is_blind else lines[:1]
         if not abs(gauges).sum().is_finite():
-            raise InputError(
-                f"The formula is not a real number between {float(panel.low):.6g} and {float(panel.high):.6g}."
+            raise RoundingError(
+                f"The formula has no real value between {float(panel.low):.6g} and {float(panel.high):.6g}."
             )
         return _Factor(lines, abs(gauges).max(), sum((self.quad.rule.error(line, panel) for line in gauges), ZERO))
 
@@ -145,8 +144,8 @@ class Given:
         nodes, weights = self._quad.nodes(panel)
         lines = [line * weights for line in self.law(nodes)]
         if not (size := abs(lines[0]).sum()).is_finite():
-            raise InputError(
-                f"A probability is not a real number between {float(panel.low):.6g} and {float(panel.high):.6g}."
+            raise RoundingError(
+                f"A probability has no real value between {float(panel.low):.6g} and {float(panel.high):.6g}."
             )
         return _Factor(lines, size, self._quad.rule.error_of_sum(lines[0], panel))
 

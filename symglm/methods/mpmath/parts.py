@@ -24,7 +24,7 @@ class MpPart:
         self.constant = None if region.value.free_symbols else quad.numbers.number(region.value)
         if self.constant is not None:
             sight, band = Sight.CHANCE, None
-        self.term = term_of(region, sight, quad.constants[v] > 0)
+        self.term = term_of(region, sight, quad.constants[v] > 0, quad.uses_rules)
         self.level = Level(self.term, 0, sight, band, quad) if region.variables else None
         self.limits = [quad.numbers.number(end) for first in region.variables[:1] for end in (first.low, first.high)]
         if self.term.is_closed:
@@ -75,7 +75,11 @@ class Slice:
         if part.term.is_closed:
             self._closed = part.closed(mean)
         elif part.level:
-            windows = part.region.input.around(mean, margin) if part.moves else None
+            windows = (
+                part.region.input.around(mean, margin, part.quad.share(margin, part.quad.constants[v]))
+                if part.moves
+                else None
+            )
             self.given = part.level.given((mean,), windows)
 
     def lines(self, observations: Array, tolerances: Array) -> Array:

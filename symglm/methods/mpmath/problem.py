@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import sympy as sp
 
-from symglm.methods.mpmath.arithmetic import ONE, ZERO, mpfr, sqrt
+from symglm.methods.mpmath.arithmetic import ONE, ZERO, mpfr, orders_in, sqrt
 from symglm.methods.mpmath.channel import MpChannel
 from symglm.methods.mpmath.entropies import Counts, Entropies, Noisy
 from symglm.methods.mpmath.noiseless import Noiseless
@@ -13,6 +13,8 @@ from symglm.methods.mpmath.quadrature import Quadrature
 from symglm.methods.mpmath.terms import Sight
 from symglm.model.lowering import Branch
 from symglm.symbolic.symbols import Delta, v
+
+_SPARE = 4
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,20 @@ class MpProblem:
     noise: sp.Expr = sp.S.Zero
     sight: Sight = Sight.MOMENTS
     sharpness: mpfr = ONE
+
+    @property
+    def lost(self) -> int:
+        """The places that extreme constants may cancel, beyond the few that every pass has to spare."""
+        formulas = [part for branch in self.branches for part in (branch.weight, branch.formula)]
+        shapes = (shape for branch in self.branches for _, shape in branch.variables)
+        formulas += [part for shape in shapes for part in (shape.density, shape.low, shape.high)]
+        return max(orders_in(sp.Tuple(*formulas)) + orders_in(self.q + self.v) - _SPARE, 0)
+
+    @property
+    def curve(self) -> Branch | None:
+        """The only branch, if the observation is a function of z with Gaussian noise added."""
+        first, *others = self.branches
+        return first if self.sight is Sight.NOISY and not (others or first.variables) else None
 
     def channel(self, quad: Quadrature, scored: bool = False) -> MpChannel:
         q, spread, noise = map(quad.numbers.number, (self.q, self.v, self.noise))

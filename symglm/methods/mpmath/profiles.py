@@ -7,11 +7,10 @@ from itertools import combinations, pairwise
 
 import sympy as sp
 
-from symglm.errors import InputError
 from symglm.methods.mpmath.arithmetic import ZERO, mpfr
 from symglm.methods.mpmath.landmarks import Survey, samples, slope_of, solve, tabulated
 from symglm.methods.mpmath.panels import SHARE, Mark, MpPanel, Window, focused, graded, sharpened
-from symglm.methods.mpmath.quadrature import Function, Known, Quadrature
+from symglm.methods.mpmath.quadrature import Function, Known, Quadrature, RoundingError
 from symglm.methods.mpmath.regions import MpVariable
 
 Band = Callable[[mpfr], tuple[mpfr, mpfr]]
@@ -32,7 +31,7 @@ class MpRun:
             step = self._resolution * (abs(point) or self.high - self.low) * 100
             value = self._function(point + step if 2 * point < self.low + self.high else point - step)
         if not value.is_finite():
-            raise InputError(f"The formula is not a real number near {float(point):.6g}.")
+            raise RoundingError(f"The formula has no real value near {float(point):.6g}.")
         return value
 
     @cached_property

@@ -55,7 +55,6 @@ _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": ope
 _COMPARISONS["!="] = operator.ne
 _PLAIN: dict[type, Callable[..., Any]] = {
     sp.exp: exp,
-    sp.log: log,
     Sigmoid: lambda x: 1 / (1 + exp(-x)),
     Softplus: lambda x: max(x, ZERO) + gmpy2.log1p(exp(-abs(x))),
     sp.Abs: abs,
@@ -124,6 +123,9 @@ class _Instructions:
             return self._constant(mpfr(bool(node)))
         if node.is_Atom:
             return self._constant(numbers.number(node))
+        if isinstance(node, sp.log):
+            # The second rewriting turns the 1 − Φ(u) that the first makes of erf into Φ(−u).
+            return self._log(core_form(core_form(node.args[0])))
         if node.is_Add:
             return self._sum(node)
         if node.is_Mul:
@@ -159,6 +161,20 @@ class _Instructions:
             ends = [self._visit(rest.args[0]) for _, rest in terms]
             return self._product(self._visit(terms[1][0]), self._apply(self.numbers.normal_mass, *ends))
         return self._joined(operator.add, [self._visit(term) for term in node.args])
+
+    def _log(self, node: sp.Expr) -> int:
+        """Factor by factor where they are positive, since their product may underflow."""
+        base, exponent = node.as_base_exp()
+        if node.is_Mul and all(factor.is_positive for factor in node.args):
+            return self._joined(operator.add, [self._log(factor) for factor in node.args])
+        if exponent != 1 and base.is_positive:
+            return self._product(self._visit(exponent), self._log(base))
+        if isinstance(node, Sigmoid):
+            return self._visit(-Softplus(-node.args[0]))
+        if isinstance(node, Phi):
+            return self._apply(self.numbers.log_normal_cdf, self._visit(node.args[0]))
+        stable = core_form(sp.log(node, evaluate=False))
+        return self._apply(log, self._visit(node)) if stable.func is sp.log else self._visit(stable)
 
     def _power(self, base: sp.Expr, exponent: sp.Expr) -> int:
         if exponent.is_Rational and exponent < 0:

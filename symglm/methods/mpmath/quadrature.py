@@ -3,19 +3,32 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
+from itertools import count
 from typing import Any
 
 import numpy as np
 import sympy as sp
 from flint import arb
 
+from symglm.analysis.ranges import ranges_of
 from symglm.errors import AccuracyError
-from symglm.methods.mpmath.arithmetic import ONE, ZERO, arithmetic, magnitude, mpfr, power_of_ten
-from symglm.methods.mpmath.panels import Array, MpPanel, rule
+from symglm.methods.mpmath.arithmetic import (
+    ONE,
+    ZERO,
+    arithmetic,
+    as_ball,
+    from_ball,
+    magnitude,
+    mpfr,
+    power_of_ten,
+    sqrt,
+)
+from symglm.methods.mpmath.panels import SHARE, Array, MpPanel, rule
 from symglm.methods.mpmath.programs import StagedFormulas, program
 from symglm.runtime import checkpoint
 
 _MOST_PASSES = 5
+_MOST_RETRIES = 4
 _STEP = 3
 _GUARD_PLACES = 18
 _MOST_SPLITS = 3000
@@ -31,10 +44,16 @@ class UnsettledError(AccuracyError):
     """An integral did not converge. The cause may be rounding, which more places would cure."""
 
 
+class RoundingError(UnsettledError):
+    """A formula has cancelled, or has no value. This is found quickly, so much more precision can be tried."""
+
+
 class Quadrature:
     """Aims at an absolute error of 10^(−digits). `unresolved` adds up the errors that no splitting could remove."""
 
-    def __init__(self, digits: int, places: int) -> None:
+    def __init__(self, digits: int, places: int, uses_rules: bool = True) -> None:
+        self.uses_rules = uses_rules
+        """Whether closed forms replace integrals. With extreme constants they cancel, or overflow."""
         self.digits, self.goal, self.numbers = digits, power_of_ten(-digits), arithmetic(places)
         self.rule = rule(min(8 + 4 * digits // 5, 120 + digits // 4), self.numbers)
         self.reach = mpfr(math.sqrt(4.6 * digits + 4))
@@ -42,10 +61,16 @@ class Quadrature:
         self.finest = ONE
         """About the least change in z that the observation can show."""
         self.unresolved = ZERO
+        # Places beyond the guard are there to be cancelled, and not for a huge integral to chase.
+        self._rounding = max(10**4 * self.numbers.resolution, power_of_ten(-digits - _GUARD_PLACES))
         entries = _CACHE_BYTES // (3 * self.rule.order * (110 + places // 2))
         self.cached: Any = lru_cache(maxsize=entries)(lambda function, *arguments: function(*arguments))
         self.nodes = lru_cache(maxsize=4096)(self.rule.on)
         self._split = lru_cache(maxsize=4096)(MpPanel.split)
+
+    def share(self, margin: mpfr, variance: mpfr) -> mpfr:
+        """Of a Gaussian's window, for one panel. A window that reaches unusually far has its mass anywhere."""
+        return SHARE * min(ONE, 2 * self.reach * sqrt(variance) / margin) if margin else SHARE
 
     def program(self, formulas: Sequence[sp.Expr], *stages: tuple, given: Known | None = None) -> StagedFormulas:
         return program(formulas, stages, self.numbers, {**self.constants, **(given or {})})
@@ -53,6 +78,16 @@ class Quadrature:
     def function(self, formula: sp.Expr, variable: sp.Symbol, given: Known | None = None) -> Function:
         evaluate = self.program([formula], (variable,), given=given)
         return lambda point: evaluate(point)[0]
+
+    def bounds(self, formula: sp.Expr, variable: sp.Symbol) -> Callable[[mpfr, mpfr], tuple[mpfr, mpfr]]:
+        """The least and the greatest value that the shared analysis allows between two points."""
+        ranges = ranges_of(formula, variable, 8 * self.numbers.places)
+
+        def between(low: mpfr, high: mpfr) -> tuple[mpfr, mpfr]:
+            found = ranges(as_ball(low), as_ball(high))
+            return from_ball(found.low), from_ball(found.high)
+
+        return between
 
     def summed(self, panels: Iterable[MpPanel], estimate: Estimate, tolerance: mpfr, total: Any) -> Any:
         """`total` plus the share of each panel, which is split until its error is within `tolerance`."""
@@ -84,7 +119,7 @@ class Quadrature:
 
     def beyond_rounding(self, error: mpfr, size: mpfr) -> mpfr:
         """Splitting cannot remove rounding, which the comparison of two passes measures instead."""
-        return ZERO if error < 10**4 * self.numbers.resolution * size else error
+        return ZERO if error < self._rounding * size else error
 
 
 def settled(
@@ -94,25 +129,30 @@ def settled(
 
     `lost` is how many places are expected to cancel. Passes differ in rule, panels, cut-offs and precision.
     """
-    before, balls, failure = None, None, None
-    for _ in range(_MOST_PASSES):
-        quad = Quadrature(digits, digits + lost + _GUARD_PLACES)
+    before, balls = None, None
+    failures: list[UnsettledError] = []
+    for attempt in count():
+        quad = Quadrature(digits, digits + lost + _GUARD_PLACES, not failures)
         with quad.numbers.context():
             try:
                 values, errors = one_pass(quad)
+                if not all(value.is_finite() for value in values):
+                    raise RoundingError("A value is beyond the range of its numbers.")
             except UnsettledError as error:
-                if failure is not None:
+                failures.append(error)
+                if len(failures) > (_MOST_RETRIES if isinstance(error, RoundingError) else 1):
                     break
-                failure, lost = error, 2 * lost + digits
+                lost = 2 * lost + digits + _GUARD_PLACES
                 continue
             digits += _STEP
             if before is not None:
                 radii = abs(values - before) + errors
                 balls = [arb(str(value)) + arb(0, str(radius)) for value, radius in zip(values, radii, strict=True)]
-                if (excess := max(radius / allowed for radius, allowed in zip(radii, tolerances, strict=True))) <= 1:
+                excess = max(radius / allowed for radius, allowed in zip(radii, tolerances, strict=True))
+                if excess <= 1 or attempt + 1 >= _MOST_PASSES:
                     break
                 digits, lost = digits + min(magnitude(excess), digits // 2), lost + 2 * min(magnitude(excess), digits)
             before = values
     if balls is None:
-        raise AccuracyError(f"The mpmath method fails. {failure}")
+        raise AccuracyError(f"The mpmath method fails. {failures[-1]}")
     return balls

@@ -1,6 +1,6 @@
 """Cuts a channel into regions on which it is analytic, each with its variables in the order of integration."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -15,10 +15,10 @@ from symglm.analysis.forms import added_to_input, moves
 from symglm.errors import NoProofError
 from symglm.methods.mpmath.arithmetic import ZERO, exactly, mpfr
 from symglm.methods.mpmath.landmarks import Survey, tests_of
-from symglm.methods.mpmath.panels import Window
+from symglm.methods.mpmath.panels import SHARE, Window
 from symglm.methods.mpmath.programs import Clip
 from symglm.methods.mpmath.quadrature import Quadrature
-from symglm.methods.mpmath.supports import Support, support
+from symglm.methods.mpmath.supports import Support
 from symglm.model.components import Shape
 from symglm.model.lowering import Branch
 from symglm.symbolic.cells import Cutter, FormulaCell
@@ -54,9 +54,9 @@ class InputLaw:
     windows: tuple[Window, ...] = ()
     kinks: tuple[mpfr, ...] = (ZERO,)
 
-    def around(self, mean: mpfr, margin: mpfr) -> list[Window]:
+    def around(self, mean: mpfr, margin: mpfr, share: mpfr = SHARE) -> list[Window]:
         """Where z has mass, if the Gaussian reaches as far as `margin`."""
-        found = [Window.of(mean + kink - margin, mean + kink + margin) for kink in self.kinks]
+        found = [Window.of(mean + kink - margin, mean + kink + margin, share) for kink in self.kinks]
         return found + [Window(mean + w.low - margin, mean + w.high + margin, w.size + margin) for w in self.windows]
 
 
@@ -82,8 +82,7 @@ def _cells(branch: Branch, has_z: bool) -> list[FormulaCell]:
     """As `derive` cuts them. What it cannot cut is left whole."""
     cutter = Cutter()
     whole = cutter.whole(branch, has_z)
-    functions = sp.Tuple(whole.weight, whole.value).atoms(sp.Function)
-    switches = [node for node in functions if isinstance(node, SWITCHES)]
+    switches = sp.Tuple(whole.weight, whole.value).atoms(*SWITCHES)
     decidable = all(isinstance(node, ANALYTIC + SWITCHES) for switch in switches for node in switch.atoms(sp.Function))
     if switches and decidable:
         with suppress(NoProofError):
@@ -113,11 +112,10 @@ def _settled(formula: sp.Basic, variable: sp.Symbol, point: mpfr, quad: Quadratu
 
 
 class RegionFinder:
-    """Finds the regions in which z stays within `extent` of 0, and a variable's tails are not `negligible`."""
+    """Finds the regions in which z stays within `extent` of 0, and each variable within its support."""
 
-    def __init__(self, quad: Quadrature, extent: mpfr, negligible: mpfr) -> None:
-        self.quad, self.extent = quad, extent
-        self.support = lru_cache(maxsize=None)(lambda shape: support(shape, quad, negligible))
+    def __init__(self, quad: Quadrature, extent: mpfr, supports: Mapping[Shape, Support]) -> None:
+        self.quad, self.extent, self.supports = quad, extent, supports
 
     def of(self, branch: Branch) -> Iterator[MpRegion]:
         has_z = moves(branch)
@@ -134,7 +132,7 @@ class RegionFinder:
                 yield self._joined(chain, region) if shifts else region
 
     def _analytic(self, branch: Branch, z_span: tuple[mpfr, mpfr] | None) -> Iterator[MpRegion]:
-        number, supports = self.quad.numbers.number, {name: self.support(shape) for name, shape in branch.variables}
+        number, supports = self.quad.numbers.number, {name: self.supports[shape] for name, shape in branch.variables}
         plain = tuple((name, replace(shape, family="normalised")) for name, shape in branch.variables)
         scale = sp.Mul(*(1 / exactly(found.total) for found in supports.values()))
         for cell in _cells(replace(branch, variables=plain), z_span is not None):
@@ -185,7 +183,7 @@ class RegionFinder:
                 return None
             total += closed
             kinks |= {number(factor * end) for end in (added.low, added.high) if end.is_finite}
-        windows = tuple(window.scaled(number(factor)) for window in self.support(shape).windows)
+        windows = tuple(window.scaled(number(factor)) for window in self.supports[shape].windows)
         return InputLaw(total, windows, tuple(sorted(kinks)))
 
     def _added(self, chain: MpRegion, name: sp.Symbol, shape: Shape, factor: sp.Expr) -> Iterator[MpRegion]:

@@ -85,7 +85,7 @@ def _removed(lines: list[sp.Expr], factor: sp.Expr, *limit: sp.Expr) -> list[sp.
     return found
 
 
-def term_of(region: MpRegion, sight: Sight, is_spread: bool) -> MpTerm:
+def term_of(region: MpRegion, sight: Sight, is_spread: bool, uses_rules: bool) -> MpTerm:
     """`is_spread` says that v > 0."""
     lines, factors = sight.lines(region.value), list(sp.Mul.make_args(region.weight))
     used = [variable for variable in region.variables if region.value.has(variable.name)]
@@ -97,7 +97,11 @@ def term_of(region: MpRegion, sight: Sight, is_spread: bool) -> MpTerm:
         own = [factor for factor in factors if factor.has(variable.name)]
         is_free = variable != solved and not any(sp.Tuple(k.low, k.high, k.origin).has(variable.name) for k in kept)
         is_free = is_free and not (solved and region.value.has(variable.name))
-        if is_free and (closed := _removed(lines, sp.Mul(*own), variable.name, variable.low, variable.high)):
+        if (
+            is_free
+            and uses_rules
+            and (closed := _removed(lines, sp.Mul(*own), variable.name, variable.low, variable.high))
+        ):
             lines, factors = closed, [factor for factor in factors if factor not in own]
         else:
             kept.insert(0, variable)
@@ -113,7 +117,7 @@ def term_of(region: MpRegion, sight: Sight, is_spread: bool) -> MpTerm:
         shares = [Within(density.xreplace({solved.name: at}), at, solved.low, solved.high) for at in points]
         return MpTerm(tuple(kept[:-1]), tuple(laws[:-1]), guides, (sp.Add(*shares),), False, None, region.input.density)
     closed = None
-    if len(kept) == 1 and not solved and region.input is GAUSSIAN and (is_spread or not region.moves):
+    if uses_rules and len(kept) == 1 and not solved and region.input is GAUSSIAN and (is_spread or not region.moves):
         first = kept[0]
         ends = [end if end.is_infinite else name for end, name in zip((first.low, first.high), ENDS, strict=True)]
         slope, law = ((z - m) * lines[0], Normal(z, m, v)) if region.moves else (sp.S.Zero, sp.S.One)
