@@ -1,9 +1,12 @@
-"""Whether a formula is so steep at a point that its squared slope has no integral, as √z is at 0."""
+"""The slope of a formula, and whether it is so steep at a point that its square has no integral, as for √z at 0."""
+
+from functools import lru_cache
 
 import sympy as sp
 from flint import arb
 
 from symglm import limits
+from symglm.algebra.core import core_form
 from symglm.algebra.taping import taped
 from symglm.analysis.zeros import proposing_zeros
 from symglm.errors import NoProofError
@@ -12,24 +15,47 @@ from symglm.formula.exact import is_endless
 from symglm.formula.pieces import analytic_pieces
 from symglm.formula.points import POINTS, compiled, constant
 from symglm.formula.precision import working_precision
+from symglm.formula.signs import EndlessError
+from symglm.formula.tape import Node, node
 
 # Far below the scale of any constant in a formula, so that only the leading power is left.
 _STEP_BITS = 8 * limits.NUMBER_DIGITS
+# Of pieces that never end, those this near 0 are looked at.
+_WINDOW = 4
+
+
+@lru_cache(maxsize=4096)
+def slope_of(formula: sp.Expr, variable: sp.Symbol) -> sp.Expr:
+    """In a form that keeps its digits where the formula saturates."""
+    slope = core_form(formula).diff(variable).replace(sp.DiracDelta, lambda *_: sp.S.Zero)
+    if not slope.has(sp.Derivative, sp.Subs):
+        return slope
+    step = sp.Rational(1, 10**12)
+    return (formula.xreplace({variable: variable + step}) - formula.xreplace({variable: variable - step})) / (2 * step)
+
+
+def _is_steep_at(formula: Node, point: Node, side: int) -> bool | None:
+    """Whether slope²·distance fails to shrink with the distance."""
+    slope = compiled(derivative(formula, "z"), ("z",), POINTS)
+    with working_precision(8 * _STEP_BITS):
+        steps = (arb(2) ** -bits for bits in (_STEP_BITS, 2 * _STEP_BITS))
+        near, nearer = (abs(slope(constant(point) + side * step)) * step.sqrt() for step in steps)
+        return True if nearer > near * 0.999 else False if nearer <= near * 0.999 else None
 
 
 @proposing_zeros()
 def is_steep(formula: sp.Expr) -> bool | None:
     """In z, and apart from its jumps. None if that is unknown."""
+    tape = taped(formula)
     verdicts: list[bool | None] = []
     try:
-        for piece in analytic_pieces(taped(formula)) if guards(taped(formula)) else ():
-            slope = compiled(derivative(piece.formula, "z"), ("z",), POINTS)
-            for end, side in ((piece.low, 1), (piece.high, -1)):
-                if guards(piece.formula) and not is_endless(end):
-                    with working_precision(8 * _STEP_BITS):
-                        steps = (arb(2) ** -bits for bits in (_STEP_BITS, 2 * _STEP_BITS))
-                        near, nearer = (abs(slope(constant(end) + side * step)) * step.sqrt() for step in steps)
-                        verdicts.append(True if nearer > near * 0.999 else False if nearer <= near * 0.999 else None)
+        try:
+            parts = analytic_pieces(tape) if guards(tape) else []
+        except EndlessError:
+            parts, verdicts = analytic_pieces(tape, "z", node(-_WINDOW), node(_WINDOW)), [None]
+        for piece in (part for part in parts if guards(part.formula)):
+            ends = ((piece.low, 1), (piece.high, -1))
+            verdicts += [_is_steep_at(piece.formula, end, side) for end, side in ends if not is_endless(end)]
     except NoProofError:
         return None
     return True if True in verdicts else None if None in verdicts else False

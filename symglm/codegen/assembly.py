@@ -12,7 +12,7 @@ from symglm.codegen.interface import Interface
 from symglm.codegen.rules import rule_tables
 
 COLUMNS = 120
-_MODULES = ("special", "masses", "panels", "quadrature", "cells", "averages")
+_MODULES = ("special", "masses", "marks", "panels", "quadrature", "cells", "averages")
 
 
 @dataclass(frozen=True)
@@ -23,12 +23,16 @@ class Definition:
 
 @dataclass(frozen=True)
 class Program:
-    """`notes` are lines of plain ASCII, which no language can take for the end of a comment."""
+    """`notes` are lines of plain ASCII, which no language can take for the end of a comment.
+
+    `keywords` are the names in Python of the parameters of the public functions.
+    """
 
     title: str
     notes: list[str]
     definitions: dict[str, Definition]
     public: list[str]
+    keywords: dict[str, str]
 
 
 def plain(text: str) -> list[str]:
@@ -43,6 +47,11 @@ def folded(line: str, indent: str) -> list[str]:
         lines.append(line[: comma + 1])
         line = indent + line[comma + 2 :]
     return [*lines, line]
+
+
+def written(node: ast.AST) -> str:
+    lines = ast.unparse(node).splitlines()
+    return "\n".join(part for line in lines for part in ([line] if '"""' in line else folded(line, " " * 12)))
 
 
 def _name(node: ast.stmt) -> str | None:
@@ -62,8 +71,7 @@ def _generated(source: str) -> tuple[str, Definition]:
     (node,) = ast.parse(source).body
     if isinstance(node, ast.FunctionDef) and (note := ast.get_docstring(node)):
         node.body[0] = ast.Expr(ast.Constant(textwrap.shorten(" ".join(plain(note)), COLUMNS - 12)))
-    lines = (part for line in ast.unparse(node).splitlines() for part in folded(line, " " * 12))
-    return str(_name(node)), Definition(node, "\n".join(lines))
+    return str(_name(node)), Definition(node, written(node))
 
 
 def names_in(node: ast.AST) -> set[str]:
@@ -82,4 +90,5 @@ def assembled(channel: ChannelWriter, interface: Interface) -> Program:
         used.add(name := pending.pop())
         pending |= names_in(pool[name].node) & pool.keys() - used
     notes = [line for note in interface.notes for line in plain(note)]
-    return Program(interface.title, notes, {name: d for name, d in pool.items() if name in used}, interface.public)
+    definitions = {name: definition for name, definition in pool.items() if name in used}
+    return Program(interface.title, notes, definitions, interface.public, interface.keywords)

@@ -30,9 +30,12 @@ _LISTS = """static double dot(Floats *left, Floats *right) {
     return total;
 }
 
+static double larger(double a, double b) { return b > a ? b : a; }
+static double smaller(double a, double b) { return b < a ? b : a; }
+
 static double maximum(Floats *values) {
     double top = -INFINITY;
-    for (int i = 0; i < values->count; i++) top = fmax(top, values->item[i]);
+    for (int i = 0; i < values->count; i++) top = i ? larger(top, values->item[i]) : values->item[i];
     return top;
 }
 
@@ -49,7 +52,7 @@ def _declared(kind: str, name: str) -> str:
 
 
 class _C(Translation):
-    spellings: ClassVar = {"inf": "INFINITY", "nan": "NAN", "abs": "fabs", "max": "fmax", "min": "fmin"}
+    spellings: ClassVar = {"inf": "INFINITY", "nan": "NAN", "abs": "fabs", "max": "larger", "min": "smaller"}
     templates = _TEMPLATES
     comment = "//"
 
@@ -59,7 +62,7 @@ class _C(Translation):
 
     def _loop(self, name: str, items: ast.expr, body: list[ast.stmt]) -> list[str]:
         kind = self.item_type(items)
-        lines = self.block(body, **{name: kind})
+        lines = self.block(body, {name: kind})
         if count := range_of(items):
             # Python fixes the range before the loop, which may lengthen a list.
             return [
@@ -117,7 +120,7 @@ class _C(Translation):
         tables = {name: value for name, value in constants.items() if isinstance(value, ast.List)}
         lists = {name: kind[5:-1] for kind, name in _TYPES.items() if kind.startswith("list")}
         bodies = (
-            [*self.note(f), self._signature(f) + " {", *self.block(f.body, **self.arguments(f)), "}"]
+            [*self.note(f), self._signature(f) + " {", *self.block(f.body, self.arguments(f)), "}"]
             for f in self.functions.values()
         )
         return self.document(

@@ -7,16 +7,23 @@ import sympy as sp
 from symglm.algebra.core import SWITCHES, core_form
 from symglm.algebra.functions import x, z
 from symglm.analysis.questions import has_jump
+from symglm.analysis.slopes import is_steep
+from symglm.codegen.features import features
 from symglm.codegen.formulas import FormulaWriter
 from symglm.codegen.plan import algebraic_inverse, cells_of, invertible_parts, straight_form
 from symglm.model.components import Shape
-from symglm.model.lowering import Lowered
+from symglm.model.lowering import Branch, Lowered
 from symglm.symbolic.cells import Cutter, FormulaCell
 from symglm.symbolic.moments import moment_branches
 from symglm.symbolic.monotone import Run
 from symglm.symbolic.symbols import k
 
 _LINEAR_SEARCH = 6
+# A standard law has its bulk within this distance of 0.
+_BULK = 3
+# Not round, so that it is no special point.
+_TYPICAL = sp.Rational(9, 7)
+_NO_MARKS = "marks: list[float] = []"
 _SEEN = sp.Dummy("y", real=True)
 
 
@@ -39,7 +46,8 @@ def _dispatch(first: int, last: int) -> list[str]:
 class ChannelWriter:
     """`definitions` is source text, which needs the runtime's module `variant` and the `fields` in its Setting.
 
-    `at_full_overlap` is what the Fisher information is when z is known: "finite", "inf", or "nan" if unknown.
+    Where z is known, the Fisher information is infinite if the condition `infinite_if` holds, which may be empty.
+    Otherwise it is integrated if the channel `is_smooth`, and else it is unknown.
     """
 
     def __init__(self, lowered: Lowered, is_noisy: bool, parameters: Mapping[sp.Symbol, str], cutter: Cutter) -> None:
@@ -63,12 +71,28 @@ class ChannelWriter:
         self.fields = [f"u_{depth}" for depth in range(max(len(cell.limits) for cell in self.cells) - 1)]
         self.fields += [name.removeprefix("at.") for symbol, name in self.names.items() if symbol != k]
         jumps = {has_jump(branch.formula.xreplace(dict(cutter.sample))) for branch in branches}
-        is_known = self.variant == "noisy" and all(map(self._has_sharp_limit, self.cells))
-        is_infinite = jumps == {True} and len(branches) == 1
-        self.at_full_overlap = "inf" if is_infinite else "finite" if is_known and jumps == {False} else "nan"
+        self.is_smooth = self.variant == "noisy" and all(map(self._has_sharp_limit, self.cells)) and jumps == {False}
+        self.infinite_if = self._infinite_if(list(branches), jumps == {True})
+        self._modes: list[str] = []
         for number, (cell, run, shapes) in enumerate(parts):
             self._write_cell(number, cell, run, shapes)
         self._write_lists()
+
+    def _infinite_if(self, branches: list[Branch], jumps: bool) -> str:
+        """The program looks for itself if parameters or other branches have a say."""
+        formulas = [branch.formula for branch in branches]
+        is_curve = len(branches) == 1 and not branches[0].variables
+        is_fixed = formulas[0].free_symbols == {z}
+        if jumps and len(branches) == 1:
+            return "persists(jump_size, at, 0.01)" if is_curve and not is_fixed else "True"
+        if self.variant == "noisy" and is_curve and is_fixed and (verdict := is_steep(formulas[0])) is not None:
+            return "True" if verdict else ""
+        sample = {name: _TYPICAL for branch in branches for name, _ in branch.variables} | dict(self.cutter.sample)
+        powers = (power for formula in formulas for power in formula.atoms(sp.Pow) if power.base.has(z))
+        has_free_power = any(power.exp.free_symbols for power in powers)
+        if self.is_smooth and (has_free_power or any(is_steep(formula.xreplace(sample)) for formula in formulas)):
+            return "persists(fisher_share, at, 0.999)"
+        return ""
 
     def _is_continuous(self, cell: FormulaCell) -> bool:
         return self.variant == "noiseless" and cell.value.has(*cell.variables)
@@ -87,6 +111,31 @@ class ChannelWriter:
     def _add(self, signature: str, *lines: str) -> str:
         self.definitions.append(function(signature, *lines))
         return signature.partition("(")[0]
+
+    def _marks(self, formula: sp.Basic, u: sp.Symbol, formulas: FormulaWriter, law: tuple[str, str]) -> list[str]:
+        """Statements that add the narrow features in u to `marks`, for a law with this mean and scale."""
+        lines, local = [], formulas.names[u]
+        sample = dict.fromkeys(formulas.names.keys() - {u}, _TYPICAL) | dict(self.cutter.sample)
+
+        def named(part: sp.Expr) -> str:
+            signature = f"feature_{len(self.definitions)}({local}: float, at: Setting) -> float"
+            return self._add(signature, f"return {formulas.value(part)}")
+
+        for measure, centres, unsolved in features(formula, u, sample):
+            head = f"marks, {named(measure)}, at"
+            lines += [f"add_feature({head}, {formulas.value(centre)}, {law[1]})" for centre in centres]
+            lines += [f"add_crossings({head}, {', '.join(law)}, {named(test)})" for test in unsolved]
+        return lines
+
+    def _far_modes(self, shape: Shape) -> list[sp.Expr]:
+        """Where a density may have mass that a standard law has not."""
+        points = [centre for feature in features(shape.density, x, self.cutter.sample) for centre in feature.centres]
+        points += [end for end in (shape.low, shape.high) if not end.is_infinite]
+        return [point for point in dict.fromkeys(points) if point.free_symbols or abs(float(point)) > _BULK]
+
+    def _over_variable(self, f: str, envelope: str, limits: str, shape: Shape, marks: list[str]) -> list[str]:
+        modes = (f"add_mark(marks, {FormulaWriter(self.names).value(mode)})" for mode in self._far_modes(shape))
+        return [_NO_MARKS, *marks, *modes, f"return standard_integral({f}, {envelope}, at, {limits}, marks)"]
 
     def _write_cell(self, number: int, cell: FormulaCell, run: Run | None, shapes: Mapping[sp.Symbol, Shape]) -> None:
         name, formulas = f"cell_{number}", FormulaWriter(self.names)
@@ -137,19 +186,26 @@ class ChannelWriter:
                 closed, weight = f"straight(at, {law}, {limits}, {line})", formulas.log(form[0])
                 weighted = f"scaled({closed}, {weight})" if u == z else f"with_t({closed}, 0.0, 1.0, {weight})"
                 return [*opening, f"return {closed if u == z and form[0] == 1 else weighted}"]
+        both = sp.Tuple(cell.weight, cell.value)
+        marks = self._marks(both, u, formulas, ("at.m", "at.sd") if u == z else ("0.0", "1.0"))
         if u != z:
+            if cell.value.free_symbols <= {u, *self.parameters}:
+                modes = [
+                    FormulaWriter(self.names | {u: f"({formulas.value(mode)})"}) for mode in self._far_modes(shapes[u])
+                ]
+                self._modes += [f"add_mark(marks, at.gain * {mode.value(cell.value)})" for mode in modes]
             f = self._add(f"{name}(u: float, at: Setting) -> Mass", *body)
             density = formulas.log(self.cutter.density(u, shapes[u]))
             envelope = self._add(f"{name}_envelope(u: float, at: Setting) -> float", f"return {density}")
-            return [*opening, f"return standard_integral({f}, {envelope}, at, {limits})"]
+            return [*opening, *self._over_variable(f, envelope, limits, shapes[u], marks)]
         needs_z = depth + 1 < len(cell.limits) or sp.Tuple(cell.weight, cell.value).has(z)
         f = self._add(f"{name}(t: float, at: Setting) -> Mass", *["z = at.m + at.sd * t"] * needs_z, *body)
-        if self.at_full_overlap != "finite":
-            return [*opening, f"return over_z({f}, at, {limits})"]
+        if not self.is_smooth:
+            return [*opening, _NO_MARKS, *marks, f"return over_z({f}, at, {limits}, marks)"]
         slope = self._add(
             f"{name}_slope(z: float, at: Setting) -> float", f"return {formulas.value(cell.value.diff(z))}"
         )
-        return [f"return curved({f}, {slope}, at, {limits})"]
+        return [_NO_MARKS, *marks, f"return curved({f}, {slope}, at, {limits}, marks)"]
 
     def _inversion(self, number: int, cell: FormulaCell, run: Run | None, mass: str) -> list[str]:
         """Statements that return the density at y, by a change of the innermost variable."""
@@ -181,6 +237,11 @@ class ChannelWriter:
         lattices = dict.fromkeys(self._lattice(cell) for cell in self.cells if cell.is_repeated)
         lines = [f"add_mark(marks, {formulas.value(point)})" for point in points]
         lines += [f"add_steps(marks, reach, {lattice})" for lattice in lattices]
+        everything = sp.Tuple(*(part for cell in self.cells for part in (cell.weight, cell.value)))
+        lines += self._marks(
+            everything, z, FormulaWriter({name: self.names[name] for name in fixed} | {z: "z"}), ("0.0", "at.sd_m")
+        )
+        self._add("add_modes(at: Setting, marks: list[float]) -> None", *dict.fromkeys(self._modes), "return")
         self._add(
             "add_breakpoints(at: Setting, reach: float, marks: list[float]) -> None", "add_mark(marks, 0.0)", *lines
         )
@@ -195,11 +256,15 @@ class ChannelWriter:
     def _write_parameters(self) -> None:
         arguments = [f"par_{name}" for name in self.parameters.values()]
         extra = "".join(f", {field if field in arguments else 0.0}" for field in self.fields)
-        lines = [f"at = Setting(0.0, 1.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, BLIND, -1, 0.0, 0.0, -inf{extra})"]
+        lines = [f"at = Setting(0.0, 1.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, BLIND, -1, 0.0, 0.0, -inf, False{extra})"]
         formulas = FormulaWriter(self.names | {x: "u"})
         for shape, constant in self.cutter.normalizers.items():
             density = f"point(at, {formulas.log(shape.density)}, u, 0.0, 1.0)"
             f = self._add(f"density_{constant}(u: float, at: Setting) -> Mass", f"return {density}")
             limits = ", ".join(map(FormulaWriter(self.names).value, (shape.low, shape.high)))
-            lines.append(f"at = at._replace({constant}=exp(standard_integral({f}, no_envelope, at, {limits}).log))")
+            body = self._over_variable(
+                f, "no_envelope", limits, shape, self._marks(shape.density, x, formulas, ("0.0", "1.0"))
+            )
+            total = self._add(f"total_{constant}(at: Setting) -> Mass", *body)
+            lines.append(f"at = at._replace({constant}=exp({total}(at).log))")
         self._add(f"with_parameters({', '.join(f'{a}: float' for a in arguments)}) -> Setting", *lines, "return at")

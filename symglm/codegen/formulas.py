@@ -11,11 +11,12 @@ from symglm.algebra.functions import Phi, Sigmoid, Softplus
 from symglm.errors import InputError
 from symglm.symbolic.symbols import Normal
 
-_CALLS = {name: name for name in ("sin", "cos", "atan", "asinh", "tanh", "erf", "floor")}
-_CALLS |= {"exp": "total_exp", "log": "total_log", "Abs": "abs", "sign": "sign_of"}
+_CALLS = {name: name for name in ("sin", "cos", "atan", "asinh", "sinh", "cosh", "tanh", "erf", "exp", "floor")}
+_CALLS |= {"log": "total_log", "Abs": "abs", "sign": "sign_of"}
 _CALLS |= {"Phi": "normal_cdf", "Sigmoid": "sigmoid", "Softplus": "softplus"}
-# Written through Sigmoid and Phi, these two would lose their digits near zero.
-_KEPT = {sp.tanh: sp.Function("tanh", real=True), sp.erf: sp.Function("erf", real=True)}
+# Written through exp, Sigmoid and Phi, these would lose their digits near zero, or overflow too soon.
+_KEPT = {function: sp.Function(function.__name__, real=True) for function in (sp.tanh, sp.erf, sp.sinh, sp.cosh)}
+_KEPT[sp.sech] = lambda u: 1 / _KEPT[sp.cosh](u)
 
 
 def _number(value: sp.Expr) -> str:
@@ -37,6 +38,14 @@ def _difference_of_cdfs(formula: sp.Expr) -> tuple[sp.Expr, sp.Expr, sp.Expr] | 
     return None
 
 
+def _power_of_zero(power: sp.Expr) -> sp.Expr:
+    return sp.Piecewise((0, power.exp > 0), (1, sp.Eq(power.exp, 0)))
+
+
+def _is_positive(formula: sp.Expr) -> bool:
+    return bool(formula.is_positive or (formula.is_Add and _difference_of_cdfs(formula)))
+
+
 class FormulaWriter:
     """`names` says how to write each symbol."""
 
@@ -44,10 +53,20 @@ class FormulaWriter:
         self.names = names
 
     def value(self, formula: sp.Expr) -> str:
-        guarded = formula.replace(
+        formula = formula.replace(lambda node: node.is_Pow and node.base == 0, _power_of_zero)
+        logs = {
+            node: sp.Symbol(self.log(node.args[0]), real=True)
+            for node in formula.atoms(sp.log)
+            if self._varies(node) and _is_positive(core_form(core_form(node.args[0])))
+        }
+        guarded = formula.xreplace(logs).replace(
             lambda node: node.func in _KEPT and bool(node.free_symbols), lambda node: _KEPT[node.func](*node.args)
         )
-        return self._written(core_form(guarded))
+        return FormulaWriter({**self.names, **{name: name.name for name in logs.values()}})._written(core_form(guarded))
+
+    def _varies(self, node: sp.Basic) -> bool:
+        """Rounding may carry a variable past the end of its piece, but a parameter out of its domain must give NaN."""
+        return not all(self.names[name].startswith("at.par_") for name in node.free_symbols)
 
     def log(self, formula: sp.Expr) -> str:
         """The logarithm of the absolute value, without forming a product that would underflow."""
@@ -64,6 +83,8 @@ class FormulaWriter:
             return self._written(node.args[0])
         if node.func is Sigmoid:
             return f"(-{self._written(Softplus(-node.args[0]))})"
+        if node.func is Softplus:
+            return f"log_softplus({self._written(node.args[0])})"
         if node.func is Phi or node.func is Normal:
             return f"log_normal_{'cdf' if node.func is Phi else 'pdf'}({self._written(node.args[0])})"
         if (mirrored := core_form(node)) != node:
@@ -80,9 +101,9 @@ class FormulaWriter:
         if exponent.is_negative:
             return f"(1.0 / {self._written(sp.Pow(base, -exponent))})"
         if exponent == sp.S.Half:
-            return f"total_sqrt({written})"
+            return f"{'total_' * self._varies(base)}sqrt({written})"
         if not exponent.is_Integer:
-            return f"total_power({written}, {self._written(exponent)})"
+            return f"exp({self._written(exponent)} * {self._written(sp.log(base, evaluate=False))})"
         half = written if exponent < 4 else self._power(base, exponent // 2)
         return f"({written} * square({half}))" if exponent % 2 else f"square({half})"
 
@@ -93,6 +114,8 @@ class FormulaWriter:
             return self.names[node]
         if node.is_number:
             return _number(node)
+        if node.func in (sp.log, sp.asin) and not self._varies(node):
+            return f"{node.func.__name__}({self._written(node.args[0])})"
         if node.is_Add:
             signed = (
                 f"- {self._written(-t)}" if t.as_coeff_Mul()[0] < 0 else f"+ {self._written(t)}" for t in node.args
@@ -125,7 +148,7 @@ class FormulaWriter:
         if name == "asin":
             return f"asin(clipped({arguments[0]}, -1.0, 1.0))"
         if name == "gamma":
-            return f"total_exp(lgamma({arguments[0]}))"
+            return f"exp(lgamma({arguments[0]}))"
         if name == "Not":
             return f"(not {arguments[0]})"
         if name not in _CALLS:

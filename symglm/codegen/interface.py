@@ -15,6 +15,7 @@ from symglm.symbolic.naming import spelled
 from symglm.symbolic.symbols import Delta
 from symglm.symbolic.workspace import relations
 
+# Python's keyword arguments end in an underscore for these. That is released, so the list must not change.
 _RESERVED = re.compile(
     r"[ymvqr]|rho|noise|with_parameters|posterior_at|values_at|Float64|Real|[A-Z][A-Z_][A-Za-z_]*[A-Z]|linux|unix|asm"
     r"|auto|bool|case|char|const|constexpr|default|do|double|enum|extern|float|goto|inline|int|long|register|restrict"
@@ -27,7 +28,7 @@ _LOCALS = {name: sp.Symbol(name, positive=True) for name in f"{_EXPRESSIONS} y m
 
 
 def argument_names(parameters: Iterable[sp.Symbol]) -> dict[sp.Symbol, str]:
-    """For each parameter, in the order of the alphabet, a name that is safe in all three languages."""
+    """For each parameter, in the order of the alphabet, its name in Python. Everywhere else it has a prefix."""
     names: dict[sp.Symbol, str] = {}
     for place, symbol in enumerate(sorted(parameters, key=str), 1):
         spellings = (symbol.name, spelled(symbol.name), f"parameter_{place}")
@@ -45,6 +46,7 @@ class Interface:
         self.kind, self.channel, self.title = kind, channel, kind.capitalize()
         self.definitions: list[str] = []
         self.public: list[str] = []
+        self.keywords = {f"par_{name}": name for name in channel.parameters.values()}
         self._formulas = FormulaWriter(channel.names | {symbol: name for name, symbol in _LOCALS.items()})
         self._added = sp.S.One if kind != "output" else noise.xreplace({Delta: _LOCALS["noise"]})
         self._strength = ["r"] if kind != "output" else ["noise"] * noise.has(Delta)
@@ -65,9 +67,10 @@ class Interface:
 
     def _write(self, name: str, record: str, inputs: list[str], body: list[str], fields: dict[str, str]) -> None:
         inner, outer, record = f"{record.lower()}_at", f"{name}_{self.kind}", self.title + record
-        parameters = list(self.channel.parameters.values())
+        parameters = list(self.keywords)
         tests = [f"{name} >= 0.0" for name in inputs if name in ("q", "v", "r")]
-        tests += [f"abs({name}) < inf" for name in inputs] + ["q <= rho", "rho > 0.0"] * ("q" in inputs)
+        tests += [f"abs({name}) < inf" for name in [*inputs, *(f"at.{p}" for p in parameters)]]
+        tests += ["q <= rho", "rho > 0.0"] * ("q" in inputs)
         tests += [f"{self._formulas.value(self._added)} > 0.0"] * (not self._added.is_number)
         tests += map(self._formulas.value, self._conditions)
         self.definitions += [
@@ -86,7 +89,7 @@ class Interface:
             ),
         ]
         self.public += [record, outer]
-        self.notes.append(f"{outer}({', '.join([*inputs, *parameters])}) gives {', '.join(fields)}.")
+        self.notes.append(f"{outer}({', '.join([*inputs, *self.keywords.values()])}) gives {', '.join(fields)}.")
 
     @property
     def _noise_after(self) -> sp.Expr:
@@ -106,7 +109,8 @@ class Interface:
         return f"sd=max(sqrt({variance}{f' + {self._formulas.value(before)}' * (before != 0)}), SHARP)"
 
     def _unless_sharp(self, value: str, limit: str) -> str:
-        return value if self.channel.at_full_overlap == "finite" else f"{value} if at.sd > SHARP else {limit}"
+        """The value, or where z is known its limit, if the program has that."""
+        return f"{value} if at.sd > SHARP else {limit if self.channel.is_smooth else 'nan'}"
 
     def _posterior(self) -> None:
         log, x, var_x, t, var_t, _, _, _, sd, gain, y, m, v, *_ = _LOCALS.values()
@@ -123,7 +127,10 @@ class Interface:
             results |= {"mean_z": m + v * t / sd, "var_z": var_z, "score": t / sd}
         fields = {name: self._formulas.value(result) for name, result in results.items()}
         if is_layer:
-            fields["score"] = self._unless_sharp(fields["score"], "nan")
+            fields |= {
+                name: f"{fields[name]} if v > 0.0 else {known}" for name, known in (("mean_z", "m"), ("var_z", 0.0))
+            }
+            fields["score"] = self._unless_sharp(fields["score"], fields["score"])
         self._write("posterior", "Posterior", ["y", *["m", "v"] * is_layer, *self._strength], body, fields)
 
     def _values(self) -> None:
@@ -133,7 +140,10 @@ class Interface:
         is_counted = self.channel.variant == "counts"
         body.append("second = mean_square(at)" + " + all_cells(at).x" * is_counted)
         body += [f"at = at._replace(sd_m=sqrt(q), {self._spread('rho - q')})"] * is_layer
-        body.append("mass = over_m(at)" + " if at.sd > SHARP else failure()" * self.channel.has_density)
+        if self.channel.infinite_if:
+            body.append(f"at = at._replace(is_steep=at.sd <= SHARP and {self.channel.infinite_if})")
+        averaged = "checked_over_m(at, second)" if self.channel.variant == "noisy" else "over_m(at)"
+        body.append(f"mass = {averaged}" + " if at.sd > SHARP else failure()" * self.channel.has_density)
         results = {"psi": -information, **({"dpsi_dq": (t**2 + var_t) / (2 * sd**2)} if is_layer else {})}
         if self.kind != "output":
             kept = 1 / total
@@ -148,9 +158,7 @@ class Interface:
             results |= {"mmse": kept**2 * mmse + after * kept, "mutual_information": information - sp.log(kept) / 2}
         fields = {name: self._formulas.value(result) for name, result in results.items()}
         if is_layer:
-            limit = self.channel.at_full_overlap
-            fields["dpsi_dq"] = self._unless_sharp(
-                fields["dpsi_dq"], limit if self.kind != "hidden" else f"({limit} if r > 0.0 else 0.0)"
-            )
+            slope = self._unless_sharp(fields["dpsi_dq"], self._formulas.value((t**2 + var_t) / 2))
+            fields["dpsi_dq"] = "0.0 if r == 0.0 else " * (self.kind == "hidden") + f"inf if at.is_steep else {slope}"
         inputs = {"prior": ["r"], "hidden": ["q", "r", "rho"], "output": ["q", "rho", *self._strength]}[self.kind]
         self._write("psi", "Values", inputs, body, fields)

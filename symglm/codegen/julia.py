@@ -7,8 +7,8 @@ from symglm.codegen.assembly import Program, names_in
 from symglm.codegen.translation import Translation, indented, range_of
 
 _TYPES = {"float": "Float64", "int": "Int", "bool": "Bool", "None": "Nothing"}
-# Base lacks these, but the mathematical library that Julia ships has them.
-_FROM_LIBM = ("erf", "erfc", "lgamma")
+# Base lacks these, or raises outside their domain. The mathematical library that Julia ships does as C does.
+_FROM_LIBM = ("erf", "erfc", "lgamma", "log", "log1p", "sqrt", "sin", "cos", "asin")
 _TEMPLATES = {
     "line": "{}",
     "head": "{} {}",
@@ -16,13 +16,15 @@ _TEMPLATES = {
     "end": "end",
     "record": "{}({})",
     "len": "length({})",
-    "max": "maximum({})",
+    "max": "foldl(larger, {})",
     "item": "{}[{} + 1]",
     "append": "push!({}, {})",
 }
 _LISTS = [
     "dot(left, right) = sum(i -> left[i] * right[i], eachindex(left))",
     "any_nonzero(values) = any(!iszero, values)",
+    "larger(a, b) = b > a ? b : a",
+    "smaller(a, b) = b < a ? b : a",
 ]
 
 
@@ -31,7 +33,7 @@ def _type(kind: str) -> str:
 
 
 class _Julia(Translation):
-    spellings: ClassVar = {"inf": "Inf", "nan": "NaN", "any": "any_nonzero"}
+    spellings: ClassVar = {"inf": "Inf", "nan": "NaN", "any": "any_nonzero", "max": "larger", "min": "smaller"}
     templates = _TEMPLATES
     comment = "#"
 
@@ -49,7 +51,7 @@ class _Julia(Translation):
             case ast.Assign([ast.Name(name)], value):
                 self.types[name] = self.type_of(value)
             case ast.For(ast.Name(name), items, body, []):
-                return [self._over(name, items), *self.block(body, **{name: self.item_type(items)}), "end"]
+                return [self._over(name, items), *self.block(body, {name: self.item_type(items)}), "end"]
         return super().statement(node)
 
     def _argument(self, name: str, kind: str) -> str:
@@ -57,7 +59,7 @@ class _Julia(Translation):
 
     def _function(self, function: ast.FunctionDef) -> list[str]:
         arguments, result = self.arguments(function), self.types[function.name]
-        body = self.block(function.body, **arguments)
+        body = self.block(function.body, arguments)
         if function.name in self.program.public:
             conversions = indented([f"{name} = Float64({name})" for name in arguments])
             return [

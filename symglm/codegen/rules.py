@@ -26,11 +26,11 @@ def _lobatto() -> Tables:
 
 def _trapezoid() -> Tables:
     """With the Fourier coefficients at 0.9 and at 0.5 times the highest frequency that the nodes resolve."""
-    steps, weights = np.arange(_EVEN), np.full(_EVEN, 1 / (_EVEN - 1))
+    steps, weights = np.arange(_EVEN), np.full(_EVEN, 1 / _EVEN)
     waves = [wave(share * np.pi * steps) for share in (0.9, 0.5) for wave in (np.cos, np.sin)]
     tables = {f"FOURIER_{number}": weights * wave.round(15) for number, wave in enumerate(waves, 1)}
-    # Slightly off centre, since a formula such as sin(z)/z has no value at z = 0.
-    return {"EVEN_NODES": steps / (_EVEN - 1) + _INSET, "EVEN_WEIGHTS": weights} | tables
+    # Off centre, since a formula such as sin(z)/z has no value at z = 0, and its slope no digits near it.
+    return {"EVEN_NODES": (steps + 0.2) / _EVEN, "EVEN_WEIGHTS": weights} | tables
 
 
 def rule_tables() -> list[str]:

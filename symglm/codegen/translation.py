@@ -138,17 +138,17 @@ class Translation:
                 return [self.filled("line", f"{self.expression(target)} {sign} {self.expression(value)}")]
             case ast.Expr(value) | ast.Return(ast.expr() as value):
                 return [self.filled("line", "return " * isinstance(node, ast.Return) + self.expression(value))]
-            case ast.Break():
-                return [self.filled("line", "break")]
+            case ast.Break() | ast.Return():
+                return [self.filled("line", ast.unparse(node))]
             case ast.If(test, body, otherwise) | ast.While(test, body, [] as otherwise):
                 head = self.filled("head", type(node).__name__.lower(), self.expression(test))
                 rest = [self.filled("else"), *self.block(otherwise)] if otherwise else []
                 return [head, *self.block(body), *rest, self.filled("end")]
         raise NotImplementedError(f"No translation for {ast.unparse(node)}.")
 
-    def block(self, body: list[ast.stmt], **known: str) -> list[str]:
+    def block(self, body: list[ast.stmt], known: dict[str, str] | None = None) -> list[str]:
         """The statements of a new scope, without a docstring."""
-        outer, self.types = self.types, self.types | known
+        outer, self.types = self.types, self.types | (known or {})
         code = [node for node in body if not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))]
         lines = indented([line for node in code for line in self.statement(node)])
         self.types = outer

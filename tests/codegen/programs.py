@@ -2,6 +2,7 @@
 
 import ctypes
 import inspect
+import os
 import subprocess
 from itertools import count
 from types import SimpleNamespace
@@ -44,3 +45,17 @@ def in_c(derivation, folder):
         return call
 
     return SimpleNamespace(**{name: wrapped(twin) for name, twin in vars(in_python(derivation)).items()})
+
+
+def in_julia(derivation, folder, name, points):
+    """The fields of one function at each point. Julia is slow to start, so all are asked for at once."""
+    function = f"Symglm{derivation.kind.capitalize()}.{name}_{derivation.kind}"
+    script = folder / "program.jl"
+    loop = (
+        f'for point in {points}\nv = {function}(point...)\nprintln(join(getfield.([v], propertynames(v)), " "))\nend\n'
+    )
+    script.write_text(derivation.code("julia") + loop)
+    environment = os.environ | {"JULIA_DEPOT_PATH": f"{folder}{os.pathsep}"}
+    finished = subprocess.run(["julia", script], capture_output=True, text=True, timeout=300, env=environment)
+    assert (finished.returncode, finished.stderr) == (0, "")
+    return [list(map(float, line.split())) for line in finished.stdout.splitlines()]

@@ -29,6 +29,16 @@ def test_any_name_may_be_a_parameter(tmp_path):
     assert found.mean_x == pytest.approx((1 + sum(n * (n + 1) for n in range(8))) / 2)
 
 
+@needs_c
+def test_no_name_of_a_language_or_of_the_runtime_clashes(tmp_path):
+    kept = ["M_LN2", "at", "body", "dot", "errno", "j0", "math", "par_at", "quotient", "self", "signgam", "y1"]
+    changed = {"double": "double_", "rho": "rho_", "M_PI": "M_PI_"}
+    derivation = sg.derive(f"z + {' + '.join([*kept, *changed])}")
+    keywords = dict.fromkeys([*kept, *changed.values()], 1)
+    for program in (in_python(derivation), in_c(derivation, tmp_path)):
+        assert program.posterior(1, 0, 1, 1, **keywords).mean_x == pytest.approx((1 + len(keywords)) / 2)
+
+
 @pytest.mark.parametrize(
     "arguments", [(2, 1, 1), (-1, 1, 1), (0.5, -1, 1), (0, 1, 0), (0.5, math.nan, 1), (0, 1, math.inf)]
 )

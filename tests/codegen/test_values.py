@@ -1,9 +1,7 @@
 """Generated programs against certified values."""
 
 import math
-import os
 import shutil
-import subprocess
 from functools import cache
 
 import mpmath
@@ -12,7 +10,7 @@ import pytest
 import symglm as sg
 from symglm.formula.vocabulary import ACTIVATIONS
 from symglm.testing import assert_matches
-from tests.codegen.programs import in_c, in_python
+from tests.codegen.programs import in_c, in_julia, in_python
 
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
 slow = pytest.mark.slow
@@ -178,6 +176,7 @@ def test_a_probability_that_underflows_keeps_its_logarithm():
         (UNLISTED, "hidden", None, (0.5, 2, 1)),
         ("mixture((0.5, laplace(scale=b)), (0.5, density(1/cosh(x))))", "prior", None, (3, 0.7)),
         ("clip(erf(z), -0.5, 0.9)", "output", 0, (0.5, 1)),
+        ("M_LN2*sqrt(relu(z - self)) + body*end*z", "hidden", None, (1, 2, 1, 1, 2, 3, 0.5)),
         ("floor(z)", "output", None, (0.5, 1, 0.5)),
         ("poisson(rate=softplus(z))", "output", 0, (0.5, 1)),
     ],
@@ -185,11 +184,5 @@ def test_a_probability_that_underflows_keeps_its_logarithm():
 )
 def test_julia_gives_what_c_gives(subject, kind, noise, point, tmp_path):
     derivation = sg.derive(subject, kind, noise=noise)
-    call = f"v = Symglm{kind.capitalize()}.psi_{kind}({', '.join(map(str, point))})"
-    script = tmp_path / "program.jl"
-    script.write_text(f"{derivation.code('julia')}{call}\nforeach(n -> println(getfield(v, n)), propertynames(v))\n")
-    environment = os.environ | {"JULIA_DEPOT_PATH": f"{tmp_path}{os.pathsep}"}
-    finished = subprocess.run(["julia", script], capture_output=True, text=True, timeout=300, env=environment)
-    assert (finished.returncode, finished.stderr) == (0, "")
-    expected = in_c(derivation, tmp_path).psi(*point)
-    assert list(map(float, finished.stdout.split())) == pytest.approx(list(expected), rel=1e-11)
+    (found,) = in_julia(derivation, tmp_path, "psi", [point])
+    assert found == pytest.approx(list(in_c(derivation, tmp_path).psi(*point)), rel=1e-11)

@@ -1,16 +1,17 @@
 """The mean over y and m of what the posterior says."""
 
-from math import exp, inf, sqrt
+from math import exp, inf, isnan, nan, sqrt
 from typing import TYPE_CHECKING
 
-from symglm.codegen.runtime.cells import all_cells
-from symglm.codegen.runtime.masses import BLIND, CAPACITY, Mass, Setting, failure, scaled
+from symglm.codegen.runtime.cells import SHARP, all_cells
+from symglm.codegen.runtime.marks import Formula, add_cuts, add_mark
+from symglm.codegen.runtime.masses import BLIND, Mass, Setting, failure, scaled
 from symglm.codegen.runtime.panels import TOLERANCE, Integrand
-from symglm.codegen.runtime.quadrature import REACH, add_cuts, integral, no_envelope, smooth_integral
+from symglm.codegen.runtime.quadrature import REACH, integral, no_envelope, smooth_integral
 from symglm.codegen.runtime.special import log_normal_pdf, square
 
 if TYPE_CHECKING:
-    from symglm.codegen.runtime.channel import CELLS, add_breakpoints, cell, given_m
+    from symglm.codegen.runtime.channel import CELLS, add_breakpoints, add_modes, cell, given_m
 
 
 def blind(at: Setting) -> Setting:
@@ -24,10 +25,14 @@ def mean_square(at: Setting) -> float:
 
 
 def over_y(f: Integrand, at: Setting, noise: float) -> Mass:
-    """The integral over y, cut at the mean of each cell so that no narrow peak is missed."""
+    """The integral over y, cut at the mean of each cell and at far modes, so that no narrow peak is missed."""
     marks: list[float] = []
     low = inf
     high = -inf
+    add_modes(at, marks)
+    for mark in marks:
+        low = min(low, mark - REACH * sqrt(noise))
+        high = max(high, mark + REACH * sqrt(noise))
     for number in range(CELLS):
         part = cell(number, blind(at))
         if part.log > -70.0:
@@ -55,28 +60,58 @@ def at_standard_m(u: float, at: Setting) -> Mass:
     return scaled(mass, log_normal_pdf(u)) if abs(mass.log) < missable else failure()
 
 
-def add_mark(marks: list[float], mark: float) -> None:
-    if len(marks) < CAPACITY:
-        marks.append(mark)
-
-
-def add_steps(marks: list[float], reach: float, origin: float, period: float) -> None:
-    """Appends the ends of a quantiser's steps, as far as there is room."""
-    for distance in range(CAPACITY):
-        if distance * abs(period) < reach + abs(origin):
-            add_mark(marks, origin + distance * period)
-            add_mark(marks, origin - distance * period)
-
-
 def over_m(at: Setting) -> Mass:
-    """The integral over m, cut at the breakpoints of the channel."""
+    """The integral over m, cut at the breakpoints of the channel. Where z is known, a far one may count too."""
     if at.sd_m == 0.0:
         return at_standard_m(0.0, at)
     points: list[float] = []
     add_breakpoints(at, REACH * at.sd_m, points)
     marks = [value / at.sd_m for value in points]
+    reach = REACH
+    for mark in marks:
+        if at.sd <= SHARP and abs(mark) < 2.0 * REACH:
+            reach = max(reach, abs(mark) + 1.0)
     cuts: list[float] = []
-    add_cuts(cuts, marks, -REACH, REACH, min(3.0 * at.sd / at.sd_m, 3.0))
+    add_cuts(cuts, marks, -reach, reach, min(3.0 * at.sd / at.sd_m, 3.0))
     if at.sd_m < 2.0 * at.sd or len(points) == 1:
         return smooth_integral(at_standard_m, no_envelope, at, -inf, inf, cuts)
     return integral(at_standard_m, no_envelope, at, -inf, inf, cuts)
+
+
+def checked_over_m(at: Setting, second: float) -> Mass:
+    """The posteriors must add up to the second moment. If they do not, a rare and large output was missed.
+
+    Where z is known, only the Fisher information is given up if it is too steep to be integrated.
+    """
+    mass = over_m(at)
+    if isnan(mass.log) and at.sd <= SHARP:
+        without_slope = at._replace(is_steep=True)
+        mass = over_m(without_slope)
+        mass = mass._replace(t=nan)
+    return mass if abs(square(mass.x) + mass.var_x + mass.mmse - second) <= 1e-7 * second + 1e-60 else failure()
+
+
+def fisher_share(step: float, at: Setting) -> float:
+    """At a known z. It persists if the Fisher information grows like 1/distance, or faster."""
+    moved = at._replace(m=at.m + step)
+    return given_m(moved).var_t * abs(step)
+
+
+def jump_size(step: float, at: Setting) -> float:
+    left = at._replace(m=at.m - step)
+    right = at._replace(m=at.m + step)
+    return abs(all_cells(blind(right)).x - all_cells(blind(left)).x)
+
+
+def persists(gauge: Formula, at: Setting, share: float) -> bool:
+    """Whether a gauge keeps this share of its size as the step from some breakpoint shrinks."""
+    corners: list[float] = []
+    add_breakpoints(at, REACH * at.sd_m, corners)
+    for corner in corners:
+        there = at._replace(m=corner)
+        for side in range(2):
+            far = (2.0 * side - 1.0) * (2e-7 * abs(corner) + 1e-60)
+            near = (2.0 * side - 1.0) * (4e-12 * abs(corner) + 1e-120)
+            if gauge(near, there) > share * gauge(far, there):
+                return True
+    return False

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from math import exp, floor, inf, isnan, log, log1p, sqrt
 from typing import TYPE_CHECKING
 
+from symglm.codegen.runtime.marks import Formula
 from symglm.codegen.runtime.masses import Mass, Setting, failure, merged, no_mass
 from symglm.codegen.runtime.panels import Integrand, panel
-from symglm.codegen.runtime.quadrature import Formula, gaussian_envelope, standard_integral
+from symglm.codegen.runtime.quadrature import gaussian_envelope, standard_integral
 from symglm.codegen.runtime.special import (
     clipped,
     log_normal_cdf,
@@ -73,8 +74,11 @@ def between(at: Setting, low: float, high: float, width: float) -> Mass:
 
 def straight(at: Setting, mean: float, sd: float, low: float, high: float, offset: float, slope: float) -> Mass:
     """The closed form for x = offset + slope*u on low < u < high, where u = mean + sd*t."""
-    if low >= high:
+    if low >= high or (sd <= SHARP and (mean < low or mean >= high)):
         return no_mass()
+    if sd <= SHARP:
+        low = -inf
+        high = inf
     residual = at.y - at.gain * (offset + slope * mean)
     steepness = at.gain * slope * sd
     ratio = 1.0 + at.precision * steepness * steepness
@@ -94,20 +98,22 @@ def log_between(at: Setting, low: float, high: float) -> float:
     return -inf if low == high else between(at, min(low, high), max(low, high), abs(high - low)).log
 
 
-def over_z(f: Integrand, at: Setting, low: float, high: float) -> Mass:
-    """The integral over low < z < high of a function of t."""
+def over_z(f: Integrand, at: Setting, low: float, high: float, marks: list[float]) -> Mass:
+    """The integral over low < z < high of a function of t. A known z that has no value is moved a little."""
     if at.sd > SHARP:
-        return standard_integral(f, gaussian_envelope, at, (low - at.m) / at.sd, (high - at.m) / at.sd)
+        standard = [(mark - at.m) / at.sd for mark in marks]
+        return standard_integral(f, gaussian_envelope, at, (low - at.m) / at.sd, (high - at.m) / at.sd, standard)
     if at.m < low or at.m >= high:
         return no_mass()
-    known = f(0.0, at)
-    return known._replace(log=known.log - log_normal_pdf(0.0), var_t=1.0)
+    t = 1.0 if isnan(f(0.0, at).x) else 0.0
+    known = f(t, at)
+    return known._replace(log=known.log - log_normal_pdf(t), t=0.0, var_t=1.0)
 
 
-def curved(f: Integrand, slope: Formula, at: Setting, low: float, high: float) -> Mass:
+def curved(f: Integrand, slope: Formula, at: Setting, low: float, high: float, marks: list[float]) -> Mass:
     """Like over_z. Where z is known, the mean of t over sd has a limit, which the slope of x gives."""
-    mass = over_z(f, at, low, high)
-    if at.sd > SHARP or mass.log == -inf:
+    mass = over_z(f, at, low, high, marks)
+    if at.sd > SHARP or mass.log == -inf or at.is_steep:
         return mass
     return mass._replace(t=at.sd * at.precision * at.gain * slope(at.m, at) * (at.y - at.gain * mass.x))
 

@@ -11,7 +11,10 @@ OVER_Y = 3
 
 
 class Setting(NamedTuple):
-    """z = m + sd*t for a standard Gaussian t, and y = gain*x + Gaussian noise of variance 1/precision."""
+    """z = m + sd*t for a standard Gaussian t, and y = gain*x + Gaussian noise of variance 1/precision.
+
+    If `is_steep`, the Fisher information is infinite, and is not integrated.
+    """
 
     m: float
     sd: float
@@ -26,6 +29,7 @@ class Setting(NamedTuple):
     root: float
     k: float
     faint: float
+    is_steep: bool
 
 
 class Mass(NamedTuple):

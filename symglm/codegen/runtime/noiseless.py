@@ -4,8 +4,8 @@ from math import inf, log
 
 from symglm.codegen.runtime.averages import over_y
 from symglm.codegen.runtime.cells import Part, all_cells
+from symglm.codegen.runtime.marks import Formula
 from symglm.codegen.runtime.masses import AT_ATOM, AT_DENSITY, OVER_Y, Mass, Setting, merged, no_mass
-from symglm.codegen.runtime.quadrature import Formula
 from symglm.codegen.runtime.special import clipped
 
 

@@ -1,7 +1,7 @@
 """One application of a quadrature rule to masses, with an estimate of its error.
 
-Both rules sample the ends of the panel, so they see what happens at a cut: Gauss-Lobatto for any panel, and the
-trapezoid rule for one that holds all of a smooth integrand.
+Gauss-Lobatto serves any panel, and samples its ends, so it sees what happens at a cut. The trapezoid rule serves one
+that holds all of a smooth integrand.
 """
 
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from math import exp, hypot, inf, log, sqrt
 from typing import TYPE_CHECKING, NamedTuple
 
 from symglm.codegen.runtime.masses import Mass, Setting, no_mass
-from symglm.codegen.runtime.special import square
+from symglm.codegen.runtime.special import clipped, square
 
 if TYPE_CHECKING:
     from symglm.codegen.runtime.channel import (
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     )
 
 TOLERANCE = 1e-11
+INSET = 6e-16
 
 Integrand = Callable[[float, Setting], Mass]
 
@@ -78,10 +79,13 @@ def hidden_peak(logs: list[float]) -> float:
 
 
 def panel(f: Integrand, at: Setting, low: float, high: float, is_even: bool) -> MassPanel:
+    """No node may round to an end, where f may be singular."""
     nodes = EVEN_NODES if is_even else LOBATTO_NODES
     rule = EVEN_WEIGHTS if is_even else LOBATTO_WEIGHTS
     width = high - low
-    samples = [f(low + width * node, at) for node in nodes]
+    first = low + min(INSET * abs(low), 0.1 * width)
+    last = high - min(INSET * abs(high), 0.1 * width)
+    samples = [f(clipped(low + width * node, first, last), at) for node in nodes]
     logs = [sample.log for sample in samples]
     top = max(logs)
     if top == -inf or width == 0.0:

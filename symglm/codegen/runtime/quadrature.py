@@ -1,16 +1,16 @@
 """Adaptive quadrature of masses, on intervals that may be infinite."""
 
-from collections.abc import Callable
-from math import inf, isnan, log, log1p, sqrt
+from math import hypot, inf, isnan, log, log1p, sqrt
 
-from symglm.codegen.runtime.masses import CAPACITY, Mass, Setting, failure, merged, no_mass
+from symglm.codegen.runtime.marks import Formula, add_cuts, add_mark
+from symglm.codegen.runtime.masses import BLIND, CAPACITY, Mass, Setting, failure, merged, no_mass
 from symglm.codegen.runtime.panels import Integrand, MassPanel, badness, panel
 from symglm.codegen.runtime.special import clipped
 
 NEGLIGIBLE = 30.0
 REACH = 9.0
-
-Formula = Callable[[float, Setting], float]
+LOG_LARGEST_SQUARE = 1420.0
+UNRESOLVED = 1e5
 
 
 def yardstick(at: Setting, total: Mass) -> Mass:
@@ -33,6 +33,9 @@ def suspected(half: MassPanel, whole: MassPanel) -> MassPanel:
 def was_halved(f: Integrand, at: Setting, panels: list[MassPanel], place: int, total: Mass) -> bool:
     whole = panels[place]
     is_thin = whole.high - whole.low < 1e-14 * max(abs(whole.low), abs(whole.high)) + 1e-40
+    if is_thin and badness(whole, total) > UNRESOLVED:
+        panels[place] = whole._replace(mass=failure())
+        return True
     if is_thin or (badness(whole, total) <= 1.0 and whole.hope <= total.log - NEGLIGIBLE):
         return False
     middle = 0.5 * (whole.low + whole.high)
@@ -96,18 +99,45 @@ def smooth_integral(f: Integrand, envelope: Formula, at: Setting, low: float, hi
     return integral(f, envelope, at, low, high, cuts)
 
 
-def standard_integral(f: Integrand, envelope: Formula, at: Setting, low: float, high: float) -> Mass:
-    """The integral over a variable whose law has a scale of about one."""
+def log_moment(mass: Mass) -> float:
+    return mass.log + 2.0 * log(hypot(mass.x, sqrt(abs(mass.var_x))))
+
+
+def add_far_mass(marks: list[float], f: Integrand, envelope: Formula, at: Setting, low: float, high: float) -> None:
+    """Marks where x has grown so much that its square outweighs the tail of the law."""
+    least = log_moment(f(clipped(0.7, low, high), at)) - NEGLIGIBLE
+    for side in range(2):
+        u = REACH * (2.0 * side - 1.0)
+        while abs(u) < LOG_LARGEST_SQUARE and envelope(u, at) > -LOG_LARGEST_SQUARE:
+            u = 1.1 * u
+            if u > low and u < high and log_moment(f(u, at)) > max(least, -LOG_LARGEST_SQUARE):
+                add_mark(marks, u)
+
+
+def standard_integral(
+    f: Integrand, envelope: Formula, at: Setting, low: float, high: float, marks: list[float]
+) -> Mass:
+    """The integral over a variable whose law has a scale of about one, but for what is marked."""
     if low >= high:
         return no_mass()
-    cuts: list[float] = []
-    cuts.append(clipped(-REACH, low, max(low, high - REACH)))
+    if at.precision == 0.0 and at.task == BLIND:
+        add_far_mass(marks, f, envelope, at, low, high)
+    is_smooth = len(marks) == 0 and low < -REACH and high > REACH
+    add_mark(marks, clipped(-REACH, low, max(low, high - REACH)))
+    add_mark(marks, clipped(REACH, min(high, low + REACH), high))
     if low < -1.0 and high > 1.0:
-        cuts.append(0.0)
-    cuts.append(clipped(REACH, min(high, low + REACH), high))
-    if low < -REACH and high > REACH:
-        return smooth_integral(f, envelope, at, low, high, cuts)
-    return integral(f, envelope, at, low, high, cuts)
+        add_mark(marks, 0.0)
+    start = high
+    stop = low
+    for mark in marks:
+        if mark >= low and mark <= high:
+            start = min(start, mark)
+            stop = max(stop, mark)
+    cuts: list[float] = []
+    add_cuts(cuts, marks, start, stop, 0.0)
+    return (
+        smooth_integral(f, envelope, at, low, high, cuts) if is_smooth else integral(f, envelope, at, low, high, cuts)
+    )
 
 
 def gaussian_envelope(t: float, at: Setting) -> float:
@@ -116,16 +146,3 @@ def gaussian_envelope(t: float, at: Setting) -> float:
 
 def no_envelope(u: float, at: Setting) -> float:
     return -inf
-
-
-def add_cuts(cuts: list[float], marks: list[float], low: float, high: float, gap: float) -> None:
-    """Appends low, the marks in rising order, and high. A mark within `gap` of another cut is left out."""
-    last = low
-    while last < high and len(cuts) < CAPACITY - 1:
-        cuts.append(last)
-        following = high
-        for mark in marks:
-            if mark > last + gap and mark < min(following, high - gap):
-                following = mark
-        last = following
-    cuts.append(high)

@@ -1,4 +1,4 @@
-"""Functions that keep their digits in the tails, and that raise no exception in any language."""
+"""Functions that keep their digits in the tails."""
 
 from math import erfc, exp, inf, log, log1p, sqrt
 
@@ -10,10 +10,6 @@ def square(u: float) -> float:
     return u * u
 
 
-def total_exp(u: float) -> float:
-    return inf if u > 709.0 else exp(u)
-
-
 def total_log(u: float) -> float:
     return -inf if u <= 0.0 else log(u)
 
@@ -21,10 +17,6 @@ def total_log(u: float) -> float:
 def total_sqrt(u: float) -> float:
     """Rounding may carry u just past the end of its piece."""
     return sqrt(max(u, 0.0))
-
-
-def total_power(u: float, exponent: float) -> float:
-    return total_exp(exponent * total_log(u))
 
 
 def clipped(u: float, low: float, high: float) -> float:
@@ -37,6 +29,10 @@ def sign_of(u: float) -> float:
 
 def softplus(u: float) -> float:
     return max(u, 0.0) + log1p(exp(-abs(u)))
+
+
+def log_softplus(u: float) -> float:
+    return u if u < -40.0 else log(softplus(u))
 
 
 def sigmoid(u: float) -> float:

@@ -8,9 +8,10 @@ import numpy as np
 import sympy as sp
 
 from symglm.algebra.functions import x, z
+from symglm.analysis.slopes import slope_of
 from symglm.errors import AccuracyError
 from symglm.methods.mpmath.arithmetic import INFINITY, ONE, ZERO, exactly, exp, magnitude, mpfr, power_of_ten, sqrt
-from symglm.methods.mpmath.landmarks import Survey, slope_of
+from symglm.methods.mpmath.landmarks import Survey
 from symglm.methods.mpmath.panels import Array, Mark, MpPanel, Window, focused, graded
 from symglm.methods.mpmath.parts import MpPart, Slice
 from symglm.methods.mpmath.profiles import Band

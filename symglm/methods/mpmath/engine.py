@@ -11,12 +11,12 @@ from symglm.algebra.functions import symbol, z
 from symglm.analysis.forms import common_slope, is_even_or_odd
 from symglm.analysis.lowering import lower
 from symglm.analysis.questions import closed_entries, is_continuous
+from symglm.analysis.slopes import slope_of
 from symglm.errors import AccuracyError
 from symglm.inputs.channel import Channel
 from symglm.inputs.distribution import Distribution
 from symglm.methods.mpmath.arithmetic import INFINITY, ONE, ZERO, arithmetic, from_ball, magnitude, mpfr
 from symglm.methods.mpmath.infinities import fisher_diverges, has_no_density
-from symglm.methods.mpmath.landmarks import slope_of
 from symglm.methods.mpmath.panels import Array
 from symglm.methods.mpmath.parts import Slice, moments
 from symglm.methods.mpmath.problem import MpProblem

@@ -11,7 +11,7 @@ from gmpy2 import asinh, sinh  # type: ignore[import-untyped]
 from sympy.core.relational import Relational
 
 from symglm import limits
-from symglm.algebra.core import core_form
+from symglm.analysis.slopes import slope_of
 from symglm.errors import AccuracyError
 from symglm.methods.mpmath.arithmetic import ONE, ZERO, Arithmetic, magnitude, mpfr, sqrt
 from symglm.methods.mpmath.panels import Array, Mark
@@ -102,16 +102,6 @@ def zeros(function: Function, low: mpfr, high: mpfr, numbers: Arithmetic, points
         enough = numbers.resolution * min(abs(at_a), abs(at_b)) / 100
         found.append(known[i + 1][0] if j > i + 1 else solve(function, (a, b), (at_a, at_b), enough))
     return found
-
-
-@lru_cache(maxsize=4096)
-def slope_of(formula: sp.Expr, variable: sp.Symbol) -> sp.Expr:
-    """In a form that keeps its digits where the formula saturates."""
-    slope = core_form(formula).diff(variable).replace(sp.DiracDelta, lambda *_: sp.S.Zero)
-    if not slope.has(sp.Derivative, sp.Subs):
-        return slope
-    step = sp.Rational(1, 10**12)
-    return (formula.xreplace({variable: variable + step}) - formula.xreplace({variable: variable - step})) / (2 * step)
 
 
 def tests_of(node: sp.Basic) -> list[sp.Expr]:

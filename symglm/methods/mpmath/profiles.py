@@ -7,8 +7,9 @@ from itertools import combinations, pairwise
 
 import sympy as sp
 
+from symglm.analysis.slopes import slope_of
 from symglm.methods.mpmath.arithmetic import ZERO, mpfr
-from symglm.methods.mpmath.landmarks import Survey, samples, slope_of, solve, tabulated
+from symglm.methods.mpmath.landmarks import Survey, samples, solve, tabulated
 from symglm.methods.mpmath.panels import SHARE, Mark, MpPanel, Window, focused, graded, sharpened
 from symglm.methods.mpmath.quadrature import Function, Known, Quadrature, RoundingError
 from symglm.methods.mpmath.regions import MpVariable

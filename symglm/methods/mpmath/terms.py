@@ -8,8 +8,8 @@ import sympy as sp
 
 from symglm.algebra.functions import z
 from symglm.analysis.questions import is_stepped
+from symglm.analysis.slopes import slope_of
 from symglm.errors import AccuracyError
-from symglm.methods.mpmath.landmarks import slope_of
 from symglm.methods.mpmath.programs import Within
 from symglm.methods.mpmath.regions import GAUSSIAN, MpRegion, MpVariable
 from symglm.symbolic.cells import FormulaCell
