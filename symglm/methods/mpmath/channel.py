@@ -65,7 +65,7 @@ def _supports(branches: Sequence[Branch], sight: Sight, quad: Quadrature) -> dic
     found = {shape: support(shape, quad, quad.goal / 1000) for shape in shapes}
     for branch in branches if sight.is_blind else ():
         for name, shape in branch.variables:
-            (low, high), total, far = found[shape].ends, found[shape].total, []
+            (low, high), total, far = found[shape].ends, found[shape].total, list[Window]()
             size = _size(branch, sight, name) * shape.density.xreplace({x: name}) / exactly(total)
             for start, side, end in ((low, -1, shape.low), (high, 1, shape.high)):
                 far += heavy_windows(size, name, start, side * (high - low) / 16, quad.numbers.number(end), quad)
