@@ -10,7 +10,8 @@ from flint import arb
 from symglm.algebra.functions import symbol, z
 from symglm.analysis.forms import common_slope, is_even_or_odd
 from symglm.analysis.lowering import lower
-from symglm.analysis.questions import closed_entries, is_continuous
+from symglm.analysis.questions import closed_entries, is_continuous, is_discrete
+from symglm.analysis.ranges import enclosure_of
 from symglm.analysis.slopes import slope_of
 from symglm.errors import AccuracyError
 from symglm.inputs.channel import Channel
@@ -27,6 +28,7 @@ from symglm.model.lowering import Branch, Lowered
 from symglm.proof.protocol import Observation, Tolerances
 from symglm.symbolic.moments import closed_second_moment, moment_branches
 from symglm.symbolic.naming import renamed
+from symglm.symbolic.symbols import Normal
 
 _NAMES = ("information", "mmse", "fisher")
 _LEAST_DIGITS = 4
@@ -55,10 +57,14 @@ def _ball(constant: sp.Expr, tolerance: arb) -> arb:
         return arb.pos_inf() if constant > 0 else arb.neg_inf()
     if constant.is_Rational:
         return arb(constant.p) / constant.q
+    if (ball := enclosure_of(constant.rewrite(Normal, sp.exp), tolerance)) is not None:
+        return ball
     with _ROUGH.context():
         places = _places(abs(_ROUGH.number(constant)) / _size(tolerance)) + 30
-    value = arb(str(constant.evalf(places + 5, maxn=4 * places + 100)))
-    return value + arb(0, (abs(value) * arb(10) ** -places).upper())
+    value = constant.evalf(places + 5, maxn=4 * places + 100)
+    # SymPy returns fewer bits than it was asked for if a sum cancels too much.
+    share = arb(10) ** -places + arb(2) ** (8 - getattr(value, "_prec", 4 * places))
+    return arb(str(sp.Float(value, places + 5))) * arb(1, share.upper())
 
 
 @lru_cache(maxsize=256)
@@ -124,7 +130,7 @@ def _integrated(source: Channel | Distribution, problem: MpProblem, asked: dict[
         square = _mean_square(problem.branches, sp.Rational(f"{q + spread:.2g}"))
         problem = replace(problem, sharpness=1 + square / (noise or ONE))
         if q and not spread:
-            if problem.sight is Sight.EXACT and has_no_density(problem):
+            if problem.sight is Sight.EXACT and has_no_density(problem, is_discrete(source)):
                 return {"information": arb.neg_inf(), "fisher": arb.pos_inf()}
             if "fisher" in asked and fisher_diverges(problem, is_continuous(source)):
                 found["fisher"] = arb.pos_inf()

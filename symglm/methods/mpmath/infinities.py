@@ -30,8 +30,10 @@ def _fisher(problem: MpProblem, channel: MpChannel, mean: mpfr, scale: mpfr) -> 
     return channel.at(mean, problem.entropies(channel, np.array([ZERO, ZERO, ZERO, scale])))[3]
 
 
-def has_no_density(problem: MpProblem) -> bool:
-    """Whether an output that is seen exactly is fixed by z and changes with it."""
+def has_no_density(problem: MpProblem, is_discrete: bool | None) -> bool:
+    """Whether an output that is seen exactly is fixed by z and changes with it, however far out."""
+    if is_discrete is False and not any(branch.variables for branch in problem.branches):
+        return True
     with (quad := _quad(problem, 15)).numbers.context():
         return any(part.moves and part.is_curve for part in problem.channel(quad).parts)
 
@@ -61,7 +63,7 @@ def _has_moving_edge(problem: MpProblem) -> bool:
     found = []
     for shrink in (10**5, 10**10):
         with (quad := _quad(problem, 7)).numbers.context():
-            unit = min(quad.numbers.number(problem.q) / problem.sharpness, ONE)
+            unit = min(quad.numbers.number(problem.q) / problem.sharpness, ONE) / power_of_ten(2 * problem.lost)
             nearby = replace(problem, v=sp.Rational(f"{unit / shrink:.3g}"))
             channel = nearby.channel(quad, True)
             found.append(_fisher(nearby, channel, sqrt(channel.q) * 0.3183, unit / 10**4))

@@ -67,19 +67,24 @@ def tabulated(function: Function, points: Array) -> list[tuple[mpfr, mpfr]]:
     return [(point, value) for point, value in zip(points, values, strict=True) if value.is_finite()]
 
 
+def halfway(low: mpfr, high: mpfr) -> mpfr:
+    """In scale on a long stretch, and off centre so as to miss round numbers."""
+    return sinh(0.51 * asinh(low) + 0.49 * asinh(high))
+
+
 def separating(formula: sp.Expr, variable: sp.Symbol, low: mpfr, high: mpfr, quad: Quadrature) -> list[mpfr]:
     """Points between which the formula keeps its sign or is monotone, as far as a few bounds can show that."""
     bounds = [quad.bounds(part, variable) for part in (formula, slope_of(formula, variable))]
     pending, points = deque([(low, high)]), list[mpfr]()
     while pending and len(points) < _MOST_SEPARATING:
         start, stop = pending.popleft()
-        ranges = (between(start, stop) for between in bounds)
-        if not any(least >= 0 or most <= 0 for least, most in ranges):
-            # Halfway in scale on a long stretch, and off centre so as to miss round numbers.
-            point = sinh(0.51 * asinh(start) + 0.49 * asinh(stop))
-            if start < point < stop:
-                points.append(point)
-                pending += [(start, point), (point, stop)]
+        ranges = (between((start, stop)) for between in bounds)
+        if (
+            not any(least >= 0 or most <= 0 for least, most in ranges)
+            and start < (point := halfway(start, stop)) < stop
+        ):
+            points.append(point)
+            pending += [(start, point), (point, stop)]
     return points
 
 

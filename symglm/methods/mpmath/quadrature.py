@@ -13,6 +13,7 @@ from flint import arb
 from symglm.analysis.ranges import ranges_of
 from symglm.errors import AccuracyError
 from symglm.methods.mpmath.arithmetic import (
+    INFINITY,
     ONE,
     ZERO,
     arithmetic,
@@ -35,6 +36,7 @@ _MOST_SPLITS = 3000
 _CACHE_BYTES = 200_000_000
 
 Function = Callable[[Any], Any]
+Ends = tuple[mpfr, mpfr]
 Known = Mapping[sp.Symbol, mpfr]
 Estimate = Callable[[MpPanel], tuple[mpfr, Callable[[], Any]]]
 """A panel's likely error, and how to get its share of the integral if that will do."""
@@ -79,15 +81,15 @@ class Quadrature:
         evaluate = self.program([formula], (variable,), given=given)
         return lambda point: evaluate(point)[0]
 
-    def bounds(self, formula: sp.Expr, variable: sp.Symbol) -> Callable[[mpfr, mpfr], tuple[mpfr, mpfr]]:
-        """The least and the greatest value that the shared analysis allows between two points."""
-        ranges = ranges_of(formula, variable, 8 * self.numbers.places)
+    def bounds(self, formula: sp.Expr, *variables: sp.Symbol) -> Callable[..., Ends]:
+        """The least and the greatest value that the shared analysis allows, given the ends of each variable."""
+        ranges = ranges_of(formula, variables, 8 * self.numbers.places)
 
-        def between(low: mpfr, high: mpfr) -> tuple[mpfr, mpfr]:
-            found = ranges(as_ball(low), as_ball(high))
+        def on_box(*sides: Ends) -> Ends:
+            found = ranges(*((as_ball(low), as_ball(high)) for low, high in sides))
             return from_ball(found.low), from_ball(found.high)
 
-        return between
+        return on_box
 
     def summed(self, panels: Iterable[MpPanel], estimate: Estimate, tolerance: mpfr, total: Any) -> Any:
         """`total` plus the share of each panel, which is split until its error is within `tolerance`."""
@@ -127,7 +129,8 @@ def settled(
 ) -> list[arb]:
     """Repeats a pass, which gives values and their likely errors. The radius adds the last two passes' difference.
 
-    `lost` is how many places are expected to cancel. Passes differ in rule, panels, cut-offs and precision.
+    `lost` is how many places are expected to cancel. Passes differ in rule, panels, cut-offs and precision. With no
+    finite tolerance, one is enough.
     """
     before, balls = None, None
     failures: list[UnsettledError] = []
@@ -145,6 +148,7 @@ def settled(
                 lost = 2 * lost + digits + _GUARD_PLACES
                 continue
             digits += _STEP
+            before = values if before is None and min(tolerances) == INFINITY else before
             if before is not None:
                 radii = abs(values - before) + errors
                 balls = [arb(str(value)) + arb(0, str(radius)) for value, radius in zip(values, radii, strict=True)]
