@@ -53,7 +53,7 @@ def _size(tolerance: arb) -> mpfr:
 
 
 def _ball(constant: sp.Expr, tolerance: arb) -> arb:
-    if constant.is_infinite:
+    if constant in (sp.oo, -sp.oo):
         return arb.pos_inf() if constant > 0 else arb.neg_inf()
     if constant.is_Rational:
         return arb(constant.p) / constant.q

@@ -117,7 +117,16 @@ def term_of(region: MpRegion, sight: Sight, is_spread: bool, uses_rules: bool) -
         shares = [Within(density.xreplace({solved.name: at}), at, solved.low, solved.high) for at in points]
         return MpTerm(tuple(kept[:-1]), tuple(laws[:-1]), guides, (sp.Add(*shares),), False, None, region.input.density)
     closed = None
-    if uses_rules and len(kept) == 1 and not solved and region.input is GAUSSIAN and (is_spread or not region.moves):
+    # The closed form of a moment on a short piece is a difference of huge terms, which may round to exactly 0.
+    is_fragile = sight.is_blind and kept[0].low.is_finite and kept[0].high.is_finite
+    if (
+        uses_rules
+        and not is_fragile
+        and len(kept) == 1
+        and not solved
+        and region.input is GAUSSIAN
+        and (is_spread or not region.moves)
+    ):
         first = kept[0]
         ends = [end if end.is_infinite else name for end, name in zip((first.low, first.high), ENDS, strict=True)]
         slope, law = ((z - m) * lines[0], Normal(z, m, v)) if region.moves else (sp.S.Zero, sp.S.One)

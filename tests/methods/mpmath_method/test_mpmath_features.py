@@ -117,3 +117,8 @@ def test_a_slope_that_is_only_just_finite():
 
 def test_a_far_piece_with_no_density():
     assert float(sg.psi_output("relu(z - 12)", 1, 1, **BY_MPMATH).psi) == math.inf
+
+
+def test_a_tall_spike_on_a_short_piece():
+    found = sg.psi_hidden("1e50*relu(1 - 1e100*abs(z - 1))", 0, 0, 1, **BY_MPMATH)
+    assert float(found.mmse) == pytest.approx(2 / 3 * math.exp(-1 / 2) / math.sqrt(2 * math.pi), rel=1e-6)
