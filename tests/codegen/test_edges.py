@@ -43,6 +43,7 @@ def test_other_infinite_slopes(channel, parameters, tmp_path):
     assert at_full_overlap(channel, tmp_path, **parameters).dpsi_dq == inf
 
 
+@slow
 def test_a_parameter_decides_whether_the_slope_is_infinite(tmp_path):
     program = in_c(sg.derive("relu(z)^a"), tmp_path)
     slopes = [program.psi(1, 2, 1, a).dpsi_dq for a in (0.5, 0.8)]
@@ -131,6 +132,7 @@ def test_a_far_mode_of_a_prior(tmp_path):
     assert (found.rho_out, found.mutual_information) == pytest.approx((500001, 1.5 * math.log(2)), rel=1e-9)
 
 
+@slow
 def test_a_narrow_bump(tmp_path):
     found = in_c(sg.derive("exp(-a*(z - b)^2)"), tmp_path).psi(0, 2, 1, a=1e8, b=1)
     assert found.rho_out == pytest.approx(math.exp(-2e8 / (4e8 + 1)) / math.sqrt(4e8 + 1), rel=1e-9)
@@ -163,6 +165,7 @@ def test_narrow_far_and_saturating_formulas(subject, kind, point, tmp_path):
         assert value == pytest.approx(float(getattr(expected, name)), rel=1e-6, abs=1e-13), name
 
 
+@slow
 def test_a_rare_and_huge_output_is_not_left_out(tmp_path):
     found = in_c(sg.derive("z + exp(10*z - 100)"), tmp_path).psi(0, 2, 1)
     assert found.rho_out == pytest.approx(2, rel=1e-10) and math.isnan(found.psi)

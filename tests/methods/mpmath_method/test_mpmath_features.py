@@ -55,10 +55,12 @@ def test_means_agree_with_proofs(formula):
     assert sg.expect(formula, **BY_MPMATH)._ball().overlaps(sg.expect(formula, digits=6)._ball())
 
 
+@slow
 def test_the_logarithm_of_a_probability_below_every_number():
     assert float(sg.expect("log(Phi(1e6*z))", **BY_MPMATH)) == pytest.approx(-2.5e11, rel=1e-9)
 
 
+@slow
 def test_mass_that_is_far_in_two_variables_at_once_is_refused():
     channel = sg.Channel("tanh(z)^2 + exp(20*z + 20*A - 400)*sigmoid(z*A)", {"A": "normal()"})
     with pytest.raises(sg.AccuracyError, match="several variables") as caught:
@@ -86,6 +88,7 @@ def test_a_rare_or_tiny_mode_of_a_prior(density, r, rho_out):
     assert found.mutual_information._ball().overlaps(sg.psi_prior("density(exp(-x^4))", 1).mutual_information._ball())
 
 
+@slow
 def test_a_layer_with_far_mass():
     found = sg.psi_hidden("z + exp(20*z - 400)*sigmoid(10*z)", 1, 2, 1, **BY_MPMATH)
     assert_near(found.rho_out, "2")
