@@ -91,7 +91,8 @@ class ChannelWriter:
         powers = (power for formula in formulas for power in formula.atoms(sp.Pow) if power.base.has(z))
         has_free_power = any(power.exp.free_symbols for power in powers)
         if self.is_smooth and (has_free_power or any(is_steep(formula.xreplace(sample)) for formula in formulas)):
-            return "persists(fisher_share, at, 0.999)"
+            # A free power may come as near to 1/2 as it likes. A fixed one leaves room for a smooth term beside it.
+            return f"persists(fisher_share, at, {0.999 if has_free_power else 0.1})"
         return ""
 
     def _is_continuous(self, cell: FormulaCell) -> bool:

@@ -34,7 +34,7 @@ def test_an_infinite_slope_leaves_the_other_values(tmp_path):
         *((formula, {}) for formula in ["cbrt(z - 1)", "z + 1e-9*sqrt(abs(z^2 - 2))", "sqrt(abs(sin(z)))"]),
         *((formula, {}) for formula in ["log(abs(z))", "asin(clip(z, -1, 1))"]),
         (sg.Channel("A*sqrt(relu(z))", {"A": "bernoulli(p=0.5)"}), {}),
-        ("a*sqrt(relu(z - b))", {"a": 2, "b": 1}),
+        ("6*z + a*sqrt(relu(z - b))", {"a": 2, "b": 1}),
         ("z + a*sign(z - b)", {"a": 1e-6, "b": 1}),
     ],
     ids=str,
@@ -104,6 +104,14 @@ EDGY = [
 ]
 
 
+def assert_same(found, expected, point):
+    """A mean is rounded at the scale of its deviation."""
+    for value, (name, other) in zip(found, expected._asdict().items(), strict=True):
+        variance = getattr(expected, name.replace("mean", "var")) if "mean" in name else 0
+        rounding = 1e-12 * (1 + math.sqrt(variance)) if 0 < variance < inf else 1e-12
+        assert value == pytest.approx(other, rel=1e-6, abs=rounding, nan_ok=True), (name, point)
+
+
 def edges(noise):
     return EDGES if noise is None else list(dict.fromkeys(point[:3] for point in EDGES))
 
@@ -113,7 +121,7 @@ def test_python_gives_what_c_gives_at_the_edges(subject, kind, noise, tmp_path):
     derivation = sg.derive(subject, kind, noise=noise)
     python, c = in_python(derivation), in_c(derivation, tmp_path)
     for point in edges(noise):
-        assert list(python.posterior(*point)) == pytest.approx(list(c.posterior(*point)), nan_ok=True), point
+        assert_same(python.posterior(*point), c.posterior(*point), point)
 
 
 @slow
@@ -123,7 +131,7 @@ def test_julia_gives_what_c_gives_at_the_edges(subject, kind, noise, tmp_path):
     derivation = sg.derive(subject, kind, noise=noise)
     c = in_c(derivation, tmp_path)
     for point, found in zip(edges(noise), in_julia(derivation, tmp_path, "posterior", edges(noise)), strict=True):
-        assert found == pytest.approx(list(c.posterior(*point)), nan_ok=True), point
+        assert_same(found, c.posterior(*point), point)
 
 
 def test_a_far_mode_of_a_prior(tmp_path):
