@@ -129,5 +129,5 @@ def in_balls(formula: Node, t: Array, logs: Array) -> Array:
 
 def misplacement(t: Array, values: Array) -> float:
     """How much an integral may change because its increasing nodes and its ends are rounded."""
-    heights = np.concatenate([[0], np.nan_to_num(values.ravel(), posinf=0, neginf=0), [0]])
+    heights = np.concatenate([[0], np.where(np.isfinite(values), values, 0).ravel(), [0]])
     return float(EPSILON * abs(np.diff(heights)) @ abs(np.append(t, t.flat[-1])))

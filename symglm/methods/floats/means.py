@@ -25,6 +25,7 @@ FARTHEST = 37.0
 """Beyond this many standard deviations, a Gaussian density underflows."""
 _FARTHEST_IN_LOGS = 10_000.0
 _NEAREST = 1e-99
+_SQUARE = Z * Z
 _LOST_SHARE = 1e-15
 
 
@@ -42,12 +43,13 @@ def _beyond_reach(size: Node, variance: float, reach: float) -> arb:
     start = reach * math.sqrt(variance)
     if (bound := largest(size, *sorted((start, start * math.inf)))).is_finite():
         return bound * arb(-reach * reach / 2).exp() / (2 * abs(reach))
-    return tail(size * apply("exp", -Z * Z / (2 * Fraction(variance))), start) / math.sqrt(2 * math.pi * variance)
+    return tail(size * apply("exp", Fraction(-0.5 / variance) * _SQUARE), start) / math.sqrt(2 * math.pi * variance)
 
 
 def reach_of(form: BranchForm, variance: float, power: int, centre: sp.Expr, log_size: float) -> float:
     """How many deviations of a Gaussian t hold all of a mean of (X − centre)^power whose terms have this size."""
-    sizes = _sizes(form, power, centre)
+    # Rounded as the survey's is, so that the two share their bounds.
+    sizes, variance = _sizes(form, power, centre), float(f"{variance:.3g}")
     if not log_size < math.inf or all(degree(size, "z") in range(power + 1) and not has_switch(size) for size in sizes):
         return REACH
 
@@ -83,7 +85,7 @@ def _at_poles(run: FloatRun, integrand: Callable[[Array], Array], panels: FloatP
     ends = np.array([panels.low[0], panels.high[-1]])
     gaps = np.where(ends == 0, _NEAREST, GAP * run.window) * [1, -1]
     near, far = (abs(integrand(ends + k * gaps)) for k in (1, 2))
-    return float(20 * np.nansum(near * abs(gaps) * (near > 1.01 * far))) if run.slope is None else 0.0
+    return float(20 * np.nansum(near * abs(gaps) * (near > 1.01 * far)))
 
 
 def _share(run: FloatRun, law: FloatLaw, power: int, rule: Resolution) -> Array:
@@ -93,6 +95,8 @@ def _share(run: FloatRun, law: FloatLaw, power: int, rule: Resolution) -> Array:
         # In balls, so that the second moment of ±1 is not a rounding above 1.
         value = exact(np.zeros(1))[0] if run.low <= 0 < run.high else 0.0
         return np.array([value, abs(value), 0])
+    if run.is_flat and run.value.expression == 0:
+        return np.zeros(3)
     # The gap that a run leaves at a singular 0 may hold a share of the mean.
     low, high = (0.0 if abs(end) == GAP * run.window else end for end in (run.low, run.high))
     if not max(low, law.low) < min(high, law.high):
@@ -110,7 +114,7 @@ def _share(run: FloatRun, law: FloatLaw, power: int, rule: Resolution) -> Array:
             integrand, values, miss = exact, exact(nodes), 0.0
     sizes = abs(values) * weights
     error = misplacement(nodes, values) + EPSILON * np.nansum(sizes * abs(law.log_density(nodes))) + miss
-    error += _at_poles(run, integrand, panels)
+    error += _at_poles(run, integrand, panels) if run.slope is None else 0.0
     own = Resolution(rule.order, rule.tolerance)
     total = own.integrate(lambda _, t, __: [integrand(t)], panels, np.ones(1), lambda _: error)[0, 0]
     return np.array([total, max(sizes.sum(), abs(total)), error + own.unresolved * sizes.sum()])

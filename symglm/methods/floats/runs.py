@@ -195,7 +195,6 @@ def _anchored(value: sp.Expr, low: sp.Expr, high: sp.Expr) -> tuple[float, float
     raise AccuracyError(f"The float method cannot evaluate {value} near z = {number(nearest):g}.")
 
 
-@lru_cache(maxsize=8192)
 def _analytic(form: BranchForm, window: float, centre: sp.Expr) -> list[FloatRun]:
     found = []
     for weight, output in product(_pieces(form.weight, window), _pieces(form.formula, window)):
@@ -210,14 +209,17 @@ def _analytic(form: BranchForm, window: float, centre: sp.Expr) -> list[FloatRun
     return found
 
 
-def whole_runs(form: BranchForm, window: float, centre: sp.Expr) -> Iterator[FloatRun]:
+@lru_cache(maxsize=8192)
+def whole_runs(form: BranchForm, window: float, centre: sp.Expr) -> list[FloatRun]:
     """The runs before they are cut at their turns. They leave out a singular end, and 0 if that is singular."""
+    found = []
     for run in _analytic(form, window, centre):
         is_singular, gap = run.value.is_singular_at, GAP * window
         cuts = [0.0] * (run.low < 0 < run.high and is_singular(0.0))
         for low, high in pairwise([run.low, *cuts, run.high]):
             part = replace(run, low=low + gap * is_singular(low), high=high - gap * is_singular(high))
-            yield from [part] * (part.ends[0] < part.ends[1])
+            found += [part] * (part.ends[0] < part.ends[1])
+    return found
 
 
 def _differ(left: FloatRun | None, right: FloatRun | None, t: float) -> bool:

@@ -46,7 +46,7 @@ class _Sampled:
         self.output, self.change = state[1], np.hypot(*(state[1:] - origin[1:]))
         logs = np.where(np.isfinite(self.change), np.log(self.change), run.value.log(self.t))
         logs = np.logaddexp(2 * logs + run.weight.log(self.t), np.log(abs(state[0] - origin[0])))
-        self.logs = np.nan_to_num(logs + self.log_density, nan=-np.inf, neginf=-np.inf)
+        self.logs = np.fmax(logs + self.log_density, -np.inf)
         self.log_shares = self.logs + np.log(self.widths)
 
     def reach(self, log_size: float) -> float:
