@@ -15,6 +15,7 @@ from symglm.formula.precision import working_precision
 from symglm.inputs.network import Model
 from symglm.methods.certified import advised
 from symglm.methods.choice import as_digits, bits_for, carrying, method_named
+from symglm.methods.plausibility import BEYOND_RANGE
 from symglm.solving.chain import Chain, as_model
 from symglm.solving.landscape import Branches, Landscape, chain_landscape
 from symglm.solving.report import solution
@@ -64,7 +65,12 @@ def solve_near(model: Model, guess: Sequence[float] | None, digits: int, method:
     """With a `guess`, in the coordinates of a branch, floats look for no other fixed point than the one near it."""
     with working_precision(2 * bits_for(digits)), advised():
         chain = Chain.of(model)
-        found = chain_landscape(floats_of(chain), guess)
+        try:
+            found = chain_landscape(floats_of(chain), guess)
+        except AccuracyError as error:
+            if str(error) != BEYOND_RANGE:
+                raise
+            raise AccuracyError(f"{error} Every solve starts in floats, so rescale the model towards 1.") from None
         return _solve(chain, found, digits, method), found
 
 

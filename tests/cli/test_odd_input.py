@@ -74,6 +74,11 @@ def test_solve_refuses_a_width_beyond_floats(alpha, run, write):
     assert (finished.status, "A width" in finished.err) == (2, True)
 
 
+def test_solve_says_to_rescale_an_output_beyond_floats(run, write):
+    finished = run("solve", model(write, "z*1e1000"))
+    assert (finished.status, "rescale the model" in finished.err) == (3, True)
+
+
 def test_a_signal_below_the_range_of_floats_leaves_the_prior_variance(run, write):
     found = run("solve", model(write, "z/cosh(300) - 1", noise=1, alpha="1e-100"), "--digits", 4, "--json").json
     assert float(found["mmse"]["value"]) == pytest.approx(1)
