@@ -12,6 +12,7 @@ import numpy as np
 from flint import arb
 from mpmath.libmp import from_man_exp, from_rational, round_ceiling, to_rational
 
+from symglm import limits
 from symglm.errors import AccuracyError, InputError
 from symglm.formula.exact import compare
 from symglm.formula.meaning import meaning
@@ -217,11 +218,17 @@ def infinite_side(ball: arb) -> int:
     return (ball == arb.pos_inf()) - (ball == arb.neg_inf())
 
 
+def check_size(ball: arb) -> None:
+    if ball.is_finite() and ball.abs_upper() > arb(10) ** limits.RESULT_EXPONENT:
+        raise AccuracyError(f"Results are limited to a size of 1e{limits.RESULT_EXPONENT}. Scale the formula down.")
+
+
 def estimated(ball: arb, digits: int, **notes: str | None) -> Value:
     if side := infinite_side(ball):
         return Value(side * mpmath.inf, mpmath.mpf(0), "estimated", digits, reason=notes.get("reason"))
     if not ball.is_finite():
         return Value(mpmath.mpf(0), mpmath.inf, "estimated", digits, **notes)
+    check_size(ball)
     if not ball.is_zero() and abs(ball) < _SMALLEST:
         ball = arb(0, _SMALLEST)
     mid = mpmath.mp.make_mpf(from_man_exp(*map(int, ball.mid().man_exp())))

@@ -49,6 +49,11 @@ def test_the_mean_of_an_odd_formula(formula, mean, method, run):
     assert (found["grade"] == "certified") == (method == "certified")
 
 
+def test_a_result_too_large_to_print_is_refused(run):
+    finished = run("expect", "1e999^z", "--method", "mpmath", "--digits", 4)
+    assert (finished.status, "Results are limited" in finished.err) == (3, True)
+
+
 def test_a_pole_on_a_whole_step_is_named(run):
     finished = run("expect", "hard_tanh(tanh(1/round(z)))")
     assert (finished.status, "has no real value at z = 0" in finished.err) == (2, True)
