@@ -92,7 +92,10 @@ def settled(function: Callable[..., sp.Basic], *arguments: sp.Basic, **keywords:
 
 
 def sealed(formula: sp.Basic) -> sp.Basic:
-    """The formula, as one atom if it is a periodic function of a constant that is too large for SymPy."""
+    """The formula, with one atom for a constant that SymPy would fail to compare when it builds the formula again."""
+    if isinstance(formula, sp.Max | sp.Min):
+        parts = (Typed(taped(a), a) if _is_irrational(a) and not a.is_comparable else a for a in formula.args)
+        return formula.func(*parts, evaluate=False)
     angles = (wave.args[0] for wave in formula.atoms(*_PERIODIC)) if formula.is_number else ()
     is_large = any(abs(angle.evalf(5)) > _MOST_RADIANS for angle in angles)
     return Typed(taped(formula), formula) if is_large else formula
