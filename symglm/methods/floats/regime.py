@@ -18,8 +18,8 @@ from symglm.methods.floats.survey import surveyed
 
 
 def _value_or_zero(formula: sp.Expr, point: sp.Expr) -> sp.Expr:
-    # SymPy raises if a condition compares something that has no real value there.
-    with suppress(TypeError):
+    # SymPy raises if it has to compare something that has no real value there.
+    with suppress(TypeError, ValueError):
         if (value := formula.subs({SPREAD: 0, z: point})).evalf().is_Number and value.is_finite:
             return value
     return sp.S.Zero
