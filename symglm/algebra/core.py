@@ -54,6 +54,11 @@ def _uncancelled(formula: sp.Expr) -> sp.Expr:
     return formula
 
 
+def magnified(formula: sp.Expr) -> sp.Expr:
+    """The core form for the argument of a logarithm or a power, which needs its digits where it is small."""
+    return sp.Mul(*map(_uncancelled, sp.Mul.make_args(core_form(formula))))
+
+
 @lru_cache(maxsize=4096)
 def core_form(formula: sp.Basic) -> sp.Basic:
     """The same function, with `CORE_ANALYTIC` as its only analytic functions and constant exponents."""
@@ -63,7 +68,7 @@ def core_form(formula: sp.Basic) -> sp.Basic:
     if formula.func in _DEFINITIONS:
         return _DEFINITIONS[formula.func](*arguments)
     if formula.func is sp.log or (formula.is_Pow and not (arguments[1].is_Integer and arguments[1] > 0)):
-        arguments[0] = sp.Mul(*map(_uncancelled, sp.Mul.make_args(arguments[0])))
+        arguments[0] = magnified(formula.args[0])
     if formula.is_Pow and arguments[1].free_symbols:
         base, exponent = arguments
         if exponent.has(*SWITCHES) and not base.is_positive:

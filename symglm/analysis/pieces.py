@@ -2,21 +2,29 @@
 
 import operator
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cmp_to_key, lru_cache
 from itertools import combinations, pairwise
 
 import sympy as sp
+from sympy.core.function import AppliedUndef
 from sympy.core.relational import Relational
 
 from symglm import limits
+from symglm.algebra.build import expression
 from symglm.algebra.core import SWITCHES
 from symglm.algebra.functions import z
 from symglm.algebra.order import rational_between, sign
 from symglm.algebra.settling import floor, replaced, settled
+from symglm.algebra.taping import taped, term_of
 from symglm.analysis.roots import RootFinder
+from symglm.analysis.zeros import proposing_zeros
 from symglm.errors import InputError, NoProofError
-from symglm.formula.signs import EndlessError
+from symglm.formula import exact
+from symglm.formula import tape as on_tape
+from symglm.formula.calculus import derivative
+from symglm.formula.signs import EndlessError, analytic_parts
 
 
 @dataclass(frozen=True)
@@ -55,6 +63,8 @@ def split(
             switch = _settled_by_sample(piece.formula, finder)
         if switch is not None:
             pending += reversed(_refine(switch, piece, finder))
+        elif unmasked := _unmasked(piece, finder.variable):
+            pending += reversed(unmasked)
         elif finished and finished[-1].formula == piece.formula and _is_entire(piece.formula):
             finished[-1] = SymbolicPiece(finished[-1].low, piece.high, piece.formula)
         else:
@@ -62,6 +72,30 @@ def split(
         if len(finished) + len(pending) > limits.PIECES:
             raise NoProofError(f"The formula has more than {limits.PIECES} pieces where it matters.")
     return tuple(finished)
+
+
+@lru_cache(maxsize=4096)
+def has_no_slope(formula: sp.Expr, variable: sp.Symbol) -> bool:
+    """Whether it holds the variable alone, and yet is constant between its singular points, as |z|/z is."""
+    if formula.free_symbols != {variable} or formula.is_polynomial(variable) or formula.has(*SWITCHES):
+        return False
+    with suppress(NoProofError, InputError):
+        return exact.is_zero(derivative(taped(formula), term_of(variable).data))
+    return False
+
+
+@proposing_zeros()
+def _unmasked(piece: SymbolicPiece, variable: sp.Symbol) -> list[SymbolicPiece]:
+    """Its parts, with a constant in the place of a formula that has no slope. None if there is no such formula."""
+    formulas = piece.formula.args if isinstance(piece.formula, AppliedUndef) else [piece.formula]
+    flat = next((formula for formula in formulas if has_no_slope(formula, variable)), None)
+    if flat is None or not (piece.low.is_number and piece.high.is_number):
+        return []
+    found, name = [], term_of(variable).data
+    for ends in analytic_parts(taped(flat), name, taped(piece.low), taped(piece.high)):
+        level = on_tape.replaced(taped(flat), {name: exact.rational_between(*ends)}, exact.settled)
+        found.append(SymbolicPiece(*map(expression, ends), piece.formula.xreplace({flat: expression(level)})))
+    return found
 
 
 def intervals_between(

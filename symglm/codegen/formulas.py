@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import sympy as sp
 from sympy.core.relational import Relational
 
-from symglm.algebra.core import core_form
+from symglm.algebra.core import core_form, magnified
 from symglm.algebra.functions import Phi, Sigmoid, Softplus
 from symglm.errors import InputError
 from symglm.symbolic.symbols import Normal
@@ -57,7 +57,7 @@ class FormulaWriter:
         logs = {
             node: sp.Symbol(self.log(node.args[0]), real=True)
             for node in formula.atoms(sp.log)
-            if self._varies(node) and _is_positive(core_form(core_form(node.args[0])))
+            if self._varies(node) and _is_positive(magnified(node.args[0]))
         }
         guarded = formula.xreplace(logs).replace(
             lambda node: node.func in _KEPT and bool(node.free_symbols), lambda node: _KEPT[node.func](*node.args)
@@ -70,7 +70,7 @@ class FormulaWriter:
 
     def log(self, formula: sp.Expr) -> str:
         """The logarithm of the absolute value, without forming a product that would underflow."""
-        return self._log(core_form(formula))
+        return self._log(magnified(formula))
 
     def _log(self, node: sp.Expr) -> str:
         if not node.free_symbols:

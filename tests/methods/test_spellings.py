@@ -5,7 +5,7 @@ import pytest
 
 import symglm as sg
 
-METHODS = ("certified", "float")
+METHODS = ("certified", "float", "mpmath")
 
 
 def mean_of(function):
@@ -44,3 +44,25 @@ def test_a_mean_does_not_depend_on_its_spelling(formula, function, method):
 def test_a_condition_with_no_value_at_zero(condition, method):
     found = sg.psi_output(f"Piecewise((1, {condition}), (2, True))", 0, 1, 0, method=method, digits=6)
     assert found.psi.contains("-log(2)")
+
+
+@pytest.mark.parametrize("method", ["float", "mpmath"])
+@pytest.mark.parametrize(
+    ("formula", "step"),
+    [
+        ("sqrt((z - pi/4)^2)/(z - pi/4)", "z > pi/4"),
+        ("(z > 0)*(sin(z)^2 + cos(z)^2)", "z > 0"),
+        ("atan(z) + atan(1/z)", "z > 0"),
+    ],
+)
+def test_a_noiseless_step_in_disguise(formula, step, method):
+    found, plain = (sg.psi_output(text, 0, 1, 0, method=method, digits=6).psi for text in (formula, step))
+    assert abs(found.mid - plain.mid) <= found.radius + plain.radius < 1e-5
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_maximum_with_no_value_at_zero(method):
+    found, plain = (
+        sg.expect(text, method=method, digits=6) for text in ("relu(sqrt(z^2)/z - 3*z)", "relu(sign(z) - 3*z)")
+    )
+    assert abs(found.mid - plain.mid) <= found.radius + plain.radius < 1e-5

@@ -39,6 +39,8 @@ _SMALL_OVERLAP = 1e-7
 _FAINT = 1e13
 # The total probability may be off by the first of these unnoticed, and by the second before a refusal.
 _SUMMING_ERROR, _MOST_MISSED = 1e-11, 1e-4
+# No logarithm of a float comes near this, so a larger mean has met an infinite density.
+_MOST_NATS = 1e100
 _NOISELESS = in_clusters(no_noise, noiseless)
 _COUNTS = in_clusters(counts.together, counts.apart)
 
@@ -225,7 +227,7 @@ class Kernel:
         information, mmse, fisher, *errors = over_m(regime, lines)
         if self._rate or not noise:
             regime.missed, mmse = abs(mmse - 1), 0.0
-        if not regime.missed < _MOST_MISSED:
+        if not (regime.missed < _MOST_MISSED and abs(information) < _MOST_NATS):
             raise AccuracyError("The float method cannot find the law of this output.")
         rule.unresolved = max(rule.unresolved, regime.missed - _SUMMING_ERROR)
         fisher, blur = (np.inf, 0) if diverges else (fisher, errors[1])

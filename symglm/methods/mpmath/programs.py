@@ -10,7 +10,7 @@ import numpy as np
 import sympy as sp
 from sympy.core.relational import Relational
 
-from symglm.algebra.core import ANALYTIC, CORE_ANALYTIC, core_form
+from symglm.algebra.core import ANALYTIC, CORE_ANALYTIC, core_form, magnified
 from symglm.algebra.functions import Phi, Sigmoid, Softplus
 from symglm.methods.mpmath.arithmetic import HALF, NAN, ONE, ZERO, Arithmetic, exp, log, mpfr, sqrt
 from symglm.symbolic.symbols import Normal
@@ -124,8 +124,7 @@ class _Instructions:
         if node.is_Atom:
             return self._constant(numbers.number(node))
         if isinstance(node, sp.log):
-            # The second rewriting turns the 1 − Φ(u) that the first makes of erf into Φ(−u).
-            return self._log(core_form(core_form(node.args[0])))
+            return self._log(magnified(node.args[0]))
         if node.is_Add:
             return self._sum(node)
         if node.is_Mul:

@@ -12,6 +12,7 @@ from symglm.algebra.core import ANALYTIC, SWITCHES
 from symglm.algebra.functions import z
 from symglm.algebra.settling import replaced
 from symglm.analysis.forms import added_to_input, moves
+from symglm.analysis.pieces import has_no_slope
 from symglm.errors import NoProofError
 from symglm.methods.mpmath.arithmetic import ZERO, exactly, mpfr
 from symglm.methods.mpmath.landmarks import Survey, tests_of
@@ -84,7 +85,7 @@ def _cells(branch: Branch, has_z: bool) -> list[FormulaCell]:
     whole = cutter.whole(branch, has_z)
     switches = sp.Tuple(whole.weight, whole.value).atoms(*SWITCHES)
     decidable = all(isinstance(node, ANALYTIC + SWITCHES) for switch in switches for node in switch.atoms(sp.Function))
-    if switches and decidable:
+    if (switches and decidable) or has_no_slope(whole.value, z):
         with suppress(NoProofError):
             return cutter.cut(whole)
     return [whole]
