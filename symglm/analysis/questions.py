@@ -15,7 +15,7 @@ from symglm.analysis.lowering import on_tape
 from symglm.analysis.zeros import proposing_zeros
 from symglm.errors import InputError
 from symglm.formula import exact
-from symglm.formula.tape import ONE
+from symglm.formula.tape import ONE, ZERO, replaced
 from symglm.model import facts, lowering, steps
 from symglm.proof.channels.closed_forms import exact_entries
 
@@ -55,8 +55,11 @@ def levels(source: Any) -> list[list[sp.Expr]]:
     return [[expression(level) for level in branch] for branch in facts.levels(on_tape(source))]
 
 
-def affine_slope(source: Any) -> sp.Expr | None:
-    return None if (slope := facts.affine_slope(on_tape(source))) is None else expression(slope)
+def affine_line(source: Any) -> tuple[sp.Expr, sp.Expr] | None:
+    """The offset and the slope of an affine output. They come from the tape, since SymPy may have no value at 0."""
+    if (slope := facts.affine_slope(lowered := on_tape(source))) is None:
+        return None
+    return expression(replaced(lowered.branches[0].formula, {"z": ZERO}, exact.settled)), expression(slope)
 
 
 def affine_form(formula: sp.Expr, *variables: sp.Symbol) -> tuple[sp.Expr, tuple[sp.Expr, ...]] | None:

@@ -66,3 +66,12 @@ def test_a_maximum_with_no_value_at_zero(method):
         sg.expect(text, method=method, digits=6) for text in ("relu(sqrt(z^2)/z - 3*z)", "relu(sign(z) - 3*z)")
     )
     assert abs(found.mid - plain.mid) <= found.radius + plain.radius < 1e-5
+
+
+def test_a_line_with_no_value_at_zero():
+    assert sg.expect("(log(z^2) - 2*log(abs(z)) == 0) + z", method="float").contains(1)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_step_whose_test_is_always_zero(method):
+    assert sg.expect("heaviside(floor(z) + ceil(-z), z - pi/4)", method=method, digits=4).contains("-pi/4")

@@ -13,7 +13,7 @@ import sympy as sp
 from symglm.algebra.arrays import number
 from symglm.algebra.functions import z
 from symglm.analysis.lowering import lower
-from symglm.analysis.questions import affine_slope, is_continuous
+from symglm.analysis.questions import affine_line, is_continuous
 from symglm.errors import AccuracyError, NoProofError
 from symglm.inputs.channel import Channel
 from symglm.inputs.distribution import Distribution
@@ -66,8 +66,8 @@ class Kernel:
         self._before, self._after = in_range(lowered.noise_before), in_range(lowered.noise_after)
         self._channels: dict[int, FloatChannel] = {}
         self._branches, self._line, self._rate = lowered.branches, None, None
-        if (slope := affine_slope(source)) is not None:
-            self._line = number(self._branches[0].formula.subs(z, 0)), in_range(slope)
+        if (line := affine_line(source)) is not None:
+            self._line = number(line[0]), in_range(line[1])
         if lowered.poisson_rate is not None:
             self._branches = (Branch(sp.S.One, 2 * sp.sqrt(lowered.poisson_rate)),)
             self._rate = Kernel(Channel(lowered.poisson_rate))

@@ -106,6 +106,8 @@ def _settled(formula: sp.Basic, variable: sp.Symbol, point: mpfr, quad: Quadratu
             case = (max if isinstance(node, sp.Max) else min)(node.args, key=at_point)
         elif isinstance(node, sp.Abs):
             case = node.args[0] if at_point(node.args[0]) > 0 else -node.args[0]
+        elif isinstance(node, sp.Heaviside) and not at_point(node.args[0]):
+            case = node.args[1]
         else:
             case = exactly(at_point(node))
         return _settled(replaced(formula, {node: case}, variable), variable, point, quad)
