@@ -86,15 +86,17 @@ def has_no_slope(formula: sp.Expr, variable: sp.Symbol) -> bool:
 
 @proposing_zeros()
 def _unmasked(piece: SymbolicPiece, variable: sp.Symbol) -> list[SymbolicPiece]:
-    """Its parts, with a constant in the place of a formula that has no slope. None if there is no such formula."""
+    """Its parts, with a constant in the place of a formula that has no slope. Empty if it holds no such formula."""
     formulas = piece.formula.args if isinstance(piece.formula, AppliedUndef) else [piece.formula]
     flat = next((formula for formula in formulas if has_no_slope(formula, variable)), None)
     if flat is None or not (piece.low.is_number and piece.high.is_number):
         return []
     found, name = [], term_of(variable).data
-    for ends in analytic_parts(taped(flat), name, taped(piece.low), taped(piece.high)):
-        level = on_tape.replaced(taped(flat), {name: exact.rational_between(*ends)}, exact.settled)
-        found.append(SymbolicPiece(*map(expression, ends), piece.formula.xreplace({flat: expression(level)})))
+    for low, high in analytic_parts(taped(flat), name, taped(piece.low), taped(piece.high)):
+        level = on_tape.replaced(taped(flat), {name: exact.rational_between(low, high)}, exact.settled)
+        found.append(
+            SymbolicPiece(expression(low), expression(high), piece.formula.xreplace({flat: expression(level)}))
+        )
     return found
 
 
