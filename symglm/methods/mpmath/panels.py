@@ -109,7 +109,9 @@ def sharpened(panels: Iterable[MpPanel], points: Collection[mpfr]) -> list[MpPan
     found = []
     for panel in panels:
         low, high, step = panel.low, panel.high, (panel.high - panel.low) / 8
-        opens, closes, tip = low in points, high in points, step * _SINGULAR
+        tip = step * _SINGULAR
+        # A panel between two roundings of one point has no room for a tip.
+        opens, closes = (end in points and end - tip < end < end + tip for end in (low, high))
         found += [MpPanel(low, low + tip, None, -_PATIENCE), MpPanel(low + tip, low + step, low)] * opens
         found.append(_between(low + step * opens, high - step * closes, panel.anchor) if opens or closes else panel)
         found += [MpPanel(high - step, high - tip, high), MpPanel(high - tip, high, None, _PATIENCE)] * closes

@@ -125,3 +125,8 @@ def test_a_far_piece_with_no_density():
 def test_a_tall_spike_on_a_short_piece():
     found = sg.psi_hidden("1e50*relu(1 - 1e100*abs(z - 1))", 0, 0, 1, **BY_MPMATH)
     assert float(found.mmse) == pytest.approx(2 / 3 * math.exp(-1 / 2) / math.sqrt(2 * math.pi), rel=1e-6)
+
+
+def test_a_feature_that_is_found_twice():
+    found = sg.psi_output("0.4*exp(0.04*(z + 0.43))", 0, 90, **BY_MPMATH)
+    assert_near(found.psi, "-log(180*pi*E)/2 - log(2/125) - 172/10000")
