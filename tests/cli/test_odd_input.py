@@ -49,6 +49,7 @@ def test_the_mean_of_an_odd_formula(formula, mean, method, run):
     assert (found["grade"] == "certified") == (method == "certified")
 
 
+@pytest.mark.slow
 def test_a_result_too_large_to_print_is_refused(run):
     finished = run("expect", "1e999^z", "--method", "mpmath", "--digits", 4)
     assert (finished.status, "Results are limited" in finished.err) == (3, True)
