@@ -8,7 +8,7 @@ import numpy as np
 import sympy as sp
 from flint import arb
 
-from symglm import runtime
+from symglm.algebra.effort import OPTIONAL, budgeted, limited_effort
 from symglm.analysis.lowering import lower, on_tape
 from symglm.errors import InputError
 from symglm.formula.precision import working_precision
@@ -28,7 +28,7 @@ _NAME = "the mean"
 
 def _closed_form(channel: Channel) -> sp.Expr | None:
     cutter = Cutter()
-    with suppress(InputError):
+    with suppress(InputError), limited_effort(OPTIONAL):
         formula = average(lower(channel), lambda value: value, sp.S.One, cutter)
         return None if formula.has(sp.Integral, sp.Sum) or cutter.normalizers else formula
     return None
@@ -42,6 +42,7 @@ def _size(channel: Channel) -> arb:
 
 
 @np.errstate(all="ignore")
+@budgeted
 def expect(
     formula: Any,
     *,
@@ -72,7 +73,7 @@ def expect(
     def package(values: Values) -> Value:
         return labelled(values[_NAME], closed_form)
 
-    with runtime.time_budget(time_budget), working_precision(bits_for(digits)):
+    with working_precision(bits_for(digits)):
         closed = closed_ball(closed_form)
         if method == "float":
             return in_floats(compute, package, lambda _: {_NAME: _size(channel)}, [_NAME], digits)

@@ -6,11 +6,12 @@ from typing import TypeVar
 
 from flint import arb
 
+from symglm.algebra.effort import OPTIONAL, limited_effort
 from symglm.errors import AccuracyError, OutOfTimeError
 from symglm.methods.choice import carrying
 from symglm.methods.plausibility import check_float_radii
 from symglm.proof.scalars import Balls
-from symglm.proof.value import Value
+from symglm.proof.value import Value, check_size
 from symglm.runtime import seconds_left
 
 Result = TypeVar("Result")
@@ -26,7 +27,7 @@ def _tolerance(known: arb | None, digits: int) -> arb:
     if known is None or not known.is_finite():
         size = arb(1)
     elif known.abs_lower() > known.rad():
-        size = known.abs_lower()
+        check_size(size := known.abs_lower())
     else:
         # The sign is still open: either the number is zero, or the first look was too coarse.
         size = known.abs_upper() / 1000 if known.abs_upper() > 1e-7 else arb(0)
@@ -86,7 +87,8 @@ def in_floats(
 def rough_sizes(estimate: Callable[[], Values], names: Iterable[str]) -> Mapping[str, arb | None]:
     """From floats. They only set the tolerances, so they need no proof, and are missing where the numerics fail."""
     try:
-        return {name: value._ball() for name, value in estimate().items()}
+        with limited_effort(OPTIONAL):
+            return {name: value._ball() for name, value in estimate().items()}
     except OutOfTimeError:
         raise
     except (ArithmeticError, ValueError):

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import partial, wraps
 from inspect import signature
@@ -15,6 +14,7 @@ from flint import arb
 
 from symglm import limits, runtime
 from symglm.algebra.build import expression
+from symglm.algebra.effort import budgeted
 from symglm.algebra.order import sign
 from symglm.algebra.taping import ball_of, term_of
 from symglm.algebra.text import as_text
@@ -26,19 +26,22 @@ from symglm.inputs.channel import Channel, as_prior
 from symglm.inputs.distribution import Distribution
 from symglm.inputs.parameters import as_values, check_all_set, check_known
 from symglm.inputs.reading import as_number
-from symglm.inputs.validity import check_channel
+from symglm.inputs.validity import check_channel, check_steepness
 from symglm.methods.certified import advised
 from symglm.methods.choice import as_digits, bits_for, method_named
 from symglm.methods.plausibility import check_estimate, closed_ball, in_range, midpoint, within
 from symglm.methods.protocol import Point
 from symglm.methods.refinement import Values, in_floats, refine, rough_sizes
 from symglm.methods.value_arrays import ValueArray
+from symglm.proof.protocol import Observation
 from symglm.proof.scalars import Balls, ScalarProblem
 from symglm.proof.value import Value, estimated
 from symglm.symbolic.moments import closed_second_moment
 from symglm.symbolic.symbols import Normal
 
 Arguments = ParamSpec("Arguments")
+# The exponent of a tolerance that any first bound meets.
+_ANY_SIZE = 10 * limits.NUMBER_DIGITS
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,15 +68,14 @@ class ScalarResult:
         )
 
 
-def _result(
-    source: Channel | Distribution, problem: ScalarProblem, digits: int, method_name: str, time_budget: float | None
-) -> ScalarResult:
+def _result(source: Channel | Distribution, problem: ScalarProblem, digits: int, method_name: str) -> ScalarResult:
     digits, point = as_digits(digits), Point(*map(expression, (problem.q, problem.v, problem.noise)))
     method_named(method_name)
+    if isinstance(source, Channel) and point.v != 0 and point.noise is not sp.oo:
+        check_steepness(source, point.q + point.v, point.noise)
     entries = closed_entries(source, point.v, point.noise) | {"one": sp.S.One}
-    with suppress(InputError):
-        if (rho_out := closed_second_moment(source, point.q + point.v)) is not None:
-            entries["rho_out"] = rho_out
+    if (rho_out := closed_second_moment(source, point.q + point.v)) is not None:
+        entries["rho_out"] = rho_out
     closed_forms = {
         name: sp.Add(*(expression(coefficient) * entries[entry] for entry, coefficient in combination.items()))
         for name, combination in problem.reported.items()
@@ -102,11 +104,21 @@ def _result(
     def package(values: Values) -> ScalarResult:
         return ScalarResult(**{name: labelled(value, closed_forms.get(name)) for name, value in values.items()})
 
-    with runtime.time_budget(time_budget), working_precision(bits_for(digits)):
+    with working_precision(bits_for(digits)):
         if method_name == "float":
             return in_floats(compute, package, partial(_scales, point), problem.reported, digits)
         rough = partial(unchecked, dict.fromkeys(problem.reported, arb(1)), "float")
-        return refine(compute, package, rough_sizes(rough, problem.reported), digits, method_name)
+        if None in (sizes := rough_sizes(rough, problem.reported)).values() and method_name == "certified":
+            # Without a size, a second moment of 1e2000 would be computed to 2000 digits.
+            moment = partial(method_named(method_name).second_moment, source, point.q + point.v)
+            sizes = rough_sizes(partial(_sizes_by_moment, problem, moment), sizes)
+        return refine(compute, package, sizes, digits, method_name)
+
+
+def _sizes_by_moment(problem: ScalarProblem, moment: Callable[[arb], arb]) -> Values:
+    tolerances = dict.fromkeys(problem.reported, arb(10) ** _ANY_SIZE)
+    balls = problem.balls(moment, lambda _: Observation(arb(1), arb(1), arb(1)), tolerances)
+    return {name: estimated(ball, 1) for name, ball in balls.items()}
 
 
 def _in_range(values: Values, exact_rho_out: arb) -> Values:
@@ -221,6 +233,7 @@ def _at_each(function: Callable[..., ScalarResult], arrays: Mapping[str, Any]) -
 
 
 @_on_arrays("r")
+@budgeted
 def psi_prior(
     prior: Any,
     r: Any,
@@ -239,10 +252,11 @@ def psi_prior(
     check_known(values, prior.free_symbols)
     check_all_set(prior.free_symbols - values.keys())
     prior = prior._bound(values)
-    return _result(prior, ScalarProblem.prior(on_tape(prior), term_of(r)), digits, method, time_budget)
+    return _result(prior, ScalarProblem.prior(on_tape(prior), term_of(r)), digits, method)
 
 
 @_on_arrays("q", "r", "rho")
+@budgeted
 def psi_hidden(
     channel: Any,
     q: Any,
@@ -263,10 +277,11 @@ def psi_hidden(
     channel = bound_channel(channel, rho, parameters)
     _refuse_counts(channel)
     problem = ScalarProblem.hidden(on_tape(channel), *map(term_of, (q, rho, r)))
-    return _result(channel, problem, digits, method, time_budget)
+    return _result(channel, problem, digits, method)
 
 
 @_on_arrays("q", "rho", "noise")
+@budgeted
 def psi_output(
     channel: Any,
     q: Any,
@@ -288,4 +303,4 @@ def psi_output(
     if sign(noise):
         _refuse_counts(channel)
     problem = ScalarProblem.output(on_tape(channel), *map(term_of, (q, rho, noise)))
-    return _result(channel, problem, digits, method, time_budget)
+    return _result(channel, problem, digits, method)

@@ -2,6 +2,7 @@
 
 import time
 import weakref
+from functools import partial
 
 import pytest
 import sympy as sp
@@ -11,6 +12,7 @@ import symglm as sg
 from symglm import limits
 from symglm.algebra.effort import enforced_budget, limited_effort
 from symglm.errors import OutOfTimeError
+from symglm.methods import scalars
 from symglm.methods.certified import advised
 from symglm.methods.refinement import refine
 from symglm.proof.value import estimated
@@ -32,6 +34,13 @@ def test_the_budget_of_a_solve_holds_between_checkpoints(monkeypatch):
     monkeypatch.setattr(landscape, "census", endless_algebra)
     with pytest.raises(OutOfTimeError):
         sg.solve(sg.Model("normal()", [sg.Layer("z", 1)], noise=1), time_budget=0.01)
+
+
+@pytest.mark.parametrize("call", [partial(sg.expect, "z"), partial(sg.psi_hidden, "z", 0, 1, 1)])
+def test_the_budget_covers_the_check_of_the_input(call, monkeypatch):
+    monkeypatch.setattr(scalars, "check_channel", endless_algebra)
+    with pytest.raises(OutOfTimeError):
+        call(time_budget=0.01)
 
 
 def test_an_interruption_keeps_the_best_result():

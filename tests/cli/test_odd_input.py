@@ -39,6 +39,8 @@ def assert_answered_or_refused(finished):
         ("He30", 0, "certified"),
         ("z^100", mpmath.fac2(99), "certified"),
         ("clip(z - 1e6, -(1 - tanh(300)), 1e17) + 1", 1, "mpmath"),
+        ("tanh(300)*exp(z) < exp(z)", 1, "float"),
+        ("clip(coth(z), -1, 1/2)", -0.25, "float"),
         *((f"{constant}*z^2", value, "mpmath") for constant, value in FOLDED.items()),
     ],
     ids=lambda entry: entry if isinstance(entry, str) else "",
@@ -49,10 +51,32 @@ def test_the_mean_of_an_odd_formula(formula, mean, method, run):
     assert (found["grade"] == "certified") == (method == "certified")
 
 
-@pytest.mark.slow
-def test_a_result_too_large_to_print_is_refused(run):
-    finished = run("expect", "1e999^z", "--method", "mpmath", "--digits", 4)
+@pytest.mark.parametrize("method", ["certified", pytest.param("mpmath", marks=pytest.mark.slow)])
+def test_a_result_too_large_to_print_is_refused(method, run):
+    finished = run("expect", "1e999^z", "--method", method, "--digits", 4)
     assert (finished.status, "Results are limited" in finished.err) == (3, True)
+
+
+@pytest.mark.parametrize("formula", ["He30", "z^100"])
+def test_eval_refuses_a_layer_that_is_too_steep(formula, run):
+    finished = run("eval", "hidden", formula, "--q", 0.5, "--r", 1, "--rho", 1)
+    assert (finished.status, "too steep" in finished.err) == (3, True)
+
+
+@pytest.mark.parametrize(
+    ("formula", "method", "rho_out"),
+    [("z*1e1000", "certified", "1e2000"), ("(z + 1e-300)^16", "float", mpmath.fac2(31))],
+)
+def test_a_layer_at_an_extreme_scale_is_evaluated(formula, method, rho_out, run):
+    found = run("eval", "hidden", formula, "--q", 0.5, "--r", 1, "--rho", 1, "--method", method, "--json").json
+    assert mpmath.almosteq(mpmath.mpf(found["rho_out"]["value"]), mpmath.mpf(rho_out), 1e-9)
+
+
+@pytest.mark.parametrize(
+    "law", ["density(exp(-(x - 2^1024)^2))", "density(x^99, 0, Phi(-40))", "laplace(scale=2^1024, mean=1)"]
+)
+def test_a_law_beyond_floats_is_refused(law, run):
+    assert run("expect", "tanh(z + A)", "--random", f"A={law}", "--method", "float").status == 3
 
 
 def test_a_pole_on_a_whole_step_is_named(run):

@@ -20,6 +20,7 @@ from symglm.methods.floats.features import feature_knots, float_ends
 from symglm.methods.floats.formulas import compiled
 from symglm.methods.floats.laws import FloatLaw, Terms, law_of
 from symglm.methods.floats.quadrature import Array, FloatPanels
+from symglm.methods.plausibility import in_range
 from symglm.model.lowering import Branch
 
 SPREAD = sp.Dummy("A", real=True)
@@ -57,7 +58,7 @@ def _form(branch: Branch) -> BranchForm | None:
         inner = _form(Branch(branch.weight, branch.formula.xreplace({name: sp.Rational(unit) * z}), tuple(others)))
         return inner and BranchForm(inner.weight, inner.formula, ((shape, 1 / unit), *inner.before), inner.after, False)
     branch, added = added_to_input(branch)
-    before = tuple((shape, number(factor)) for _, shape, factor in added)
+    before = tuple((shape, in_range(factor)) for _, shape, factor in added)
     shapes, formula = dict(branch.variables), branch.formula
     if not shapes:
         return BranchForm(branch.weight, formula, before, (), moves(branch))

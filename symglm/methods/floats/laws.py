@@ -22,6 +22,7 @@ from symglm.formula.tape import ZERO, Z
 from symglm.methods.floats.features import far_enough, feature_knots, float_ends, in_balls, misplacement, tail
 from symglm.methods.floats.formulas import FloatFormula, compiled
 from symglm.methods.floats.quadrature import EPSILON, PANEL, Array, FloatPanels, Resolution, legendre, resolved
+from symglm.methods.plausibility import BEYOND_RANGE
 from symglm.model.components import Shape
 
 REACH = 9.0
@@ -138,6 +139,8 @@ def _bulk(formulas: list[FloatFormula], cuts: Array) -> Array:
         start = whole.cut(np.union1d(corners, [0])).graded(np.zeros(1), np.ones(1))
         knots = _resolving(formulas, cuts, np.union1d(start.low, whole.high))
         probes, weights = (line.ravel() for line in FloatPanels.between(knots[:-1], knots[1:]).nodes(40))
+        if not probes.size:
+            raise AccuracyError(BEYOND_RANGE)
         logs = np.nan_to_num(log_density(probes), nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
         mode, mass = probes[np.argmax(logs)], logs + np.log(weights)
         return probes, mode, mass, mass + 2 * np.log(abs(probes - mode))
@@ -150,6 +153,8 @@ def _bulk(formulas: list[FloatFormula], cuts: Array) -> Array:
     if (window := far_enough(lost, moment.max() - _NEGLIGIBLE, near, _WIDEST) or 2**60 * near) > near:
         probes, mode, mass, moment = probed(window)
     (kept,) = np.nonzero((mass > mass.max() - _NEGLIGIBLE) | (moment > moment.max() - _NEGLIGIBLE))
+    if not kept.size:
+        raise AccuracyError(BEYOND_RANGE)
     low, high = probes[max(kept[0] - 1, 0)], probes[min(kept[-1] + 1, len(probes) - 1)]
     low, high = (
         end if abs(end - near) < (high - low) / 100 else near for end, near in ((cuts[0], low), (cuts[-1], high))

@@ -10,6 +10,8 @@ import sympy as sp
 
 from symglm.algebra.arrays import number
 from symglm.algebra.functions import z
+from symglm.algebra.settling import replaced
+from symglm.errors import NoProofError
 from symglm.methods.floats.forms import SPREAD, BranchForm
 from symglm.methods.floats.laws import REACH, FloatLaw, law_of
 from symglm.methods.floats.quadrature import EPSILON, PANEL, Array, FloatPanels, Resolution
@@ -19,8 +21,8 @@ from symglm.methods.floats.survey import surveyed
 
 def _value_or_zero(formula: sp.Expr, point: sp.Expr) -> sp.Expr:
     # SymPy raises if it has to compare something that has no real value there.
-    with suppress(TypeError, ValueError):
-        if (value := formula.subs({SPREAD: 0, z: point})).evalf().is_Number and value.is_finite:
+    with suppress(TypeError, ValueError, NoProofError):
+        if (value := replaced(formula, {SPREAD: sp.S.Zero, z: point}, z)).evalf().is_Number and value.is_finite:
             return value
     return sp.S.Zero
 

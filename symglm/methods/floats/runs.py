@@ -30,6 +30,9 @@ _MOST_CROSSED = 12
 GAP = 2 * EPSILON
 """A run stops this share of its window short of a singular point."""
 
+# Enough to bisect from the largest float to the smallest.
+_HALVINGS = 4000
+
 
 @dataclass(frozen=True, eq=False)
 class FloatRun:
@@ -156,7 +159,7 @@ def _zeros(formula: FloatFormula, low: float, high: float, knots: Array) -> list
     if len(changes) > limits.PIECES // 10:
         raise AccuracyError(f"{formula.expression} changes sign too often for the float method.")
     try:
-        roots = [brentq(formula.sign, t[i], t[i + 1], xtol=1e-300, rtol=1e-15, maxiter=400) for i in changes]
+        roots = [brentq(formula.sign, t[i], t[i + 1], xtol=1e-300, rtol=1e-15, maxiter=_HALVINGS) for i in changes]
     except ValueError:
         raise AccuracyError(f"The float method cannot evaluate {formula.expression} next to a zero.") from None
     return sorted([*roots, *t[touches + 1]])
