@@ -38,9 +38,12 @@ class _OverdueError(OutOfTimeError):
 
 
 def _can_stop(thread: int) -> bool:
-    """Python ignores an exception in a weak reference's callback, and one in `contextlib` would skip a clean-up."""
+    """Python ignores an exception in a weak reference's callback, and one in `contextlib` would skip a clean-up.
+
+    One in an import would leave half a package loaded.
+    """
     modules = [frame.f_globals.get("__name__") for frame, _ in walk_stack(sys._current_frames()[thread])]
-    return "weakref" not in modules and modules[0] != "contextlib"
+    return {"weakref", "importlib._bootstrap"}.isdisjoint(modules) and modules[0] != "contextlib"
 
 
 @contextmanager

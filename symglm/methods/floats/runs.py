@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property, lru_cache
@@ -193,8 +194,10 @@ def _anchored(value: sp.Expr, low: sp.Expr, high: sp.Expr) -> tuple[float, float
     nearest = min(max(sp.S.Zero, low, key=number), high, key=number)
     start, stop = max(low, nearest - 1, key=number), min(high, nearest + 1, key=number)
     for base in (nearest, start + (stop - start) * sp.Rational(3, 7)):
-        if (level := value.xreplace({z: base}).evalf(20)).is_Number and level.is_finite:
-            return number(base), float(level)
+        # SymPy's `evalf` raises on an exponent of hundreds of digits.
+        with suppress(TypeError):
+            if (level := value.xreplace({z: base}).evalf(20)).is_Number and level.is_finite:
+                return number(base), float(level)
     raise AccuracyError(f"The float method cannot evaluate {value} near z = {number(nearest):g}.")
 
 
