@@ -96,6 +96,7 @@ class Quadrature:
         pending, splits = list(panels), 0
         most = _MOST_SPLITS + 10 * len(pending) + 10 * self.digits
         while pending:
+            checkpoint()
             error, share = estimate(panel := pending.pop())
             if not error <= tolerance:
                 if not error.is_finite() or (splits := splits + 1) > most:
@@ -111,7 +112,6 @@ class Quadrature:
         """The integrals of the lines of `integrand`, which is given the nodes and their weights."""
 
         def estimate(panel: MpPanel) -> tuple[mpfr, Callable[[], Array]]:
-            checkpoint()
             nodes, weights = self.nodes(panel)
             lines = np.array(integrand(nodes, weights)) * weights
             error = sum(self.beyond_rounding(self.rule.error_of_sum(line, panel), abs(line).sum()) for line in lines)
