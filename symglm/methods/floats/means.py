@@ -108,8 +108,9 @@ def _share(run: FloatRun, law: FloatLaw, power: int, rule: Resolution) -> Array:
     nodes, weights = panels.nodes(rule.order)
     values, miss = integrand(nodes), 0.0
     if run.slope is None:
-        probes = np.s_[:, rule.order // 3]
-        miss = abs(values[probes] - exact(nodes[probes])) @ (panels.high - panels.low)
+        # Several to a panel, since a sum that cancels comes out right at some points.
+        probes = np.s_[:, 2::4]
+        miss = abs(values[probes] - exact(nodes[probes])).max(axis=1) @ (panels.high - panels.low)
         if not miss <= 1e-13 * (abs(values) * weights).sum() + misplacement(nodes, values):
             integrand, values, miss = exact, exact(nodes), 0.0
     sizes = abs(values) * weights

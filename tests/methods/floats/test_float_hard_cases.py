@@ -37,6 +37,7 @@ def bump_mean(centre, variance):
         ("log(sigmoid(30*z))", -11.9901149808086),
         ("exp(900*z)/(exp(900*z) + exp(-900*z))", 0.5),
         ("log(exp(900*z) + exp(-900*z) + 2) - 2*softplus(900*z) + 1", 1),
+        ("7e-3*(exp(7e-13*z) - 1 - 7e-13*z) + exp(-((z + 5.1)/6e-4)^2/2)", 1.349439655110941e-9),
         ("tanh(1e-10*z)^2", 1e-20),
         ("Piecewise((1, coth(z) > 0), (3, True))", 2),
         ("exp(1e-20*z) - 1 - 1e-20*z", 5e-41),
