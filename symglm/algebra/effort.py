@@ -27,6 +27,8 @@ OPTIONAL = 1 / 4
 # A checkpoint is the cleaner way to stop, so it gets this long to come first.
 _GRACE_SECONDS = 0.5
 _POLLING_SECONDS = 0.1
+# A finaliser swallows an exception, so it is sent again: late enough for a handler to have saved its result.
+_REPEAT_SECONDS = 2
 _on_a_budget: set[int] = set()
 
 
@@ -57,7 +59,7 @@ def _interrupted(error: type[BaseException], seconds: float, clock: Callable[[],
             if clock() - began >= seconds and _can_stop(worker):
                 # Unlike a signal, this reaches any thread on any system.
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(worker), ctypes.py_object(error))
-                return
+                finished.wait(_REPEAT_SECONDS)
             finished.wait(_POLLING_SECONDS)
 
     watcher = threading.Thread(target=watch, daemon=True)
