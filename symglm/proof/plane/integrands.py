@@ -113,4 +113,4 @@ def arithmetic(slices: int) -> Arithmetic:
 
 def unit_of(values: Balls) -> arb:
     """An exact number that none of these exceeds in size, and beside which they are all narrow."""
-    return max((ball.abs_upper() + 1000 * ball.rad()).upper() for ball in values.flat).max(_LEAST_UNIT)
+    return max((ball.abs_upper() + 10**8 * ball.rad()).upper() for ball in values.flat).max(_LEAST_UNIT)

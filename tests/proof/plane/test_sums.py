@@ -159,3 +159,9 @@ def test_narrow_strips_of_columns_give_the_same_sums(monkeypatch, kept):
     for name in ("psi", "dpsi_dq", "dpsi_dr"):
         one, other = getattr(whole, name), getattr(in_strips, name)
         assert one.mid != other.mid and abs(one.mid - other.mid) <= one.radius + other.radius < 1e-11
+
+
+def test_a_statistic_that_is_all_rounding():
+    point = {"q": "0.99999999891586", "rho": 1, "noise": 0.5}
+    found, estimate = (sg.psi_output("sign", **point, digits=9, method=way).dpsi_dq for way in ("certified", "float"))
+    assert abs(found.mid - estimate.mid) <= found.radius + estimate.radius < 1e-8 * estimate.mid
