@@ -18,6 +18,9 @@ from symglm.formula.precision import working_precision
 from symglm.formula.signs import EndlessError
 from symglm.formula.tape import Node, node
 
+TYPICAL = sp.Rational(9, 7)
+"""Where a variable is held while another is looked at. It is not round, so that it is no special point."""
+
 # Far below the scale of any constant in a formula, so that only the leading power is left.
 _STEP_BITS = 8 * limits.NUMBER_DIGITS
 # Of pieces that never end, those this near 0 are looked at.
@@ -44,8 +47,8 @@ def _is_steep_at(formula: Node, point: Node, side: int) -> bool | None:
 
 
 @proposing_zeros()
-def is_steep(formula: sp.Expr) -> bool | None:
-    """In z, and apart from its jumps. None if that is unknown."""
+def is_steep(formula: sp.Expr, beyond: float = -1) -> bool | None:
+    """In z, further from 0 than `beyond`, and apart from its jumps. None if that is unknown."""
     tape = taped(formula)
     verdicts: list[bool | None] = []
     try:
@@ -54,8 +57,8 @@ def is_steep(formula: sp.Expr) -> bool | None:
         except EndlessError:
             parts, verdicts = analytic_pieces(tape, "z", node(-_WINDOW), node(_WINDOW)), [None]
         for piece in (part for part in parts if guards(part.formula)):
-            ends = ((piece.low, 1), (piece.high, -1))
-            verdicts += [_is_steep_at(piece.formula, end, side) for end, side in ends if not is_endless(end)]
+            ends = [(end, side) for end, side in ((piece.low, 1), (piece.high, -1)) if not is_endless(end)]
+            verdicts += [_is_steep_at(piece.formula, *pair) for pair in ends if abs(constant(pair[0])) > beyond]
     except NoProofError:
         return None
     return True if True in verdicts else None if None in verdicts else False

@@ -7,7 +7,7 @@ import sympy as sp
 from symglm.algebra.core import SWITCHES, core_form
 from symglm.algebra.functions import x, z
 from symglm.analysis.questions import has_jump
-from symglm.analysis.slopes import is_steep
+from symglm.analysis.slopes import TYPICAL, is_steep
 from symglm.codegen.features import features
 from symglm.codegen.formulas import FormulaWriter
 from symglm.codegen.plan import algebraic_inverse, cells_of, invertible_parts, straight_form
@@ -21,8 +21,6 @@ from symglm.symbolic.symbols import k
 _LINEAR_SEARCH = 6
 # A standard law has its bulk within this distance of 0.
 _BULK = 3
-# Not round, so that it is no special point.
-_TYPICAL = sp.Rational(9, 7)
 _NO_MARKS = "marks: list[float] = []"
 _SEEN = sp.Dummy("y", real=True)
 
@@ -87,7 +85,7 @@ class ChannelWriter:
             return "persists(jump_size, at, 0.01)" if is_curve and not is_fixed else "True"
         if self.variant == "noisy" and is_curve and is_fixed and (verdict := is_steep(formulas[0])) is not None:
             return "True" if verdict else ""
-        sample = {name: _TYPICAL for branch in branches for name, _ in branch.variables} | dict(self.cutter.sample)
+        sample = {name: TYPICAL for branch in branches for name, _ in branch.variables} | dict(self.cutter.sample)
         powers = (power for formula in formulas for power in formula.atoms(sp.Pow) if power.base.has(z))
         has_free_power = any(power.exp.free_symbols for power in powers)
         if self.is_smooth and (has_free_power or any(is_steep(formula.xreplace(sample)) for formula in formulas)):
@@ -116,7 +114,7 @@ class ChannelWriter:
     def _marks(self, formula: sp.Basic, u: sp.Symbol, formulas: FormulaWriter, law: tuple[str, str]) -> list[str]:
         """Statements that add the narrow features in u to `marks`, for a law with this mean and scale."""
         lines, local = [], formulas.names[u]
-        sample = dict.fromkeys(formulas.names.keys() - {u}, _TYPICAL) | dict(self.cutter.sample)
+        sample = dict.fromkeys(formulas.names.keys() - {u}, TYPICAL) | dict(self.cutter.sample)
 
         def named(part: sp.Expr) -> str:
             signature = f"feature_{len(self.definitions)}({local}: float, at: Setting) -> float"

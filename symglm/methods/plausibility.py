@@ -1,6 +1,6 @@
 """What every result of a scalar function passes through, whatever the method."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -8,8 +8,12 @@ import mpmath
 import sympy as sp
 from flint import arb
 
+from symglm.algebra.functions import z
+from symglm.algebra.settling import replaced
 from symglm.algebra.taping import ball_of
+from symglm.analysis.slopes import TYPICAL, is_steep
 from symglm.errors import AccuracyError, InputError, NoProofError
+from symglm.model.lowering import Branch
 from symglm.proof.value import Value, estimated
 from symglm.symbolic.symbols import Normal
 
@@ -18,6 +22,8 @@ BEYOND_RANGE = "The numbers are beyond the range of floats."
 _FLOAT_DIGITS, _TINY_SHARE = 6, 1e-8
 # Below this, floats give 0.
 _UNDERFLOW = 1e-280
+# Every estimate looks at least this far for a pole.
+_SAMPLED_DEVIATIONS = 4
 
 
 def in_range(constant: sp.Expr) -> float:
@@ -55,6 +61,14 @@ def check_estimate(name: str, value: Value, closed: arb, may_be_infinite: bool =
         raise AccuracyError(f"The numerics overflow or break down for {name}.")
     if not closed.overlaps(value._ball()):
         raise AccuracyError(f"The estimate of {name} misses its closed form, {closed.str(12, radius=False)}.")
+
+
+def check_finite_slope(slope: Value, branches: Iterable[Branch], rho: sp.Expr) -> None:
+    """At q = ρ, a pole of the Fisher information makes the slope infinite, however far beyond the samples it lies."""
+    for branch in branches if slope._is_finite else ():
+        held = {name: TYPICAL for name, _ in branch.variables}
+        if is_steep(replaced(branch.formula, held, z), _SAMPLED_DEVIATIONS * float(sp.sqrt(rho))):
+            raise AccuracyError("The formula is infinitely steep far out, so the slope in q may be infinite.")
 
 
 def check_float_radii(values: Mapping[str, Value], scales: Mapping[str, arb], digits: int, best: object) -> None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import partial, wraps
 from inspect import signature
@@ -14,7 +15,7 @@ from flint import arb
 
 from symglm import limits, runtime
 from symglm.algebra.build import expression
-from symglm.algebra.effort import budgeted
+from symglm.algebra.effort import OPTIONAL, budgeted, limited_effort
 from symglm.algebra.order import sign
 from symglm.algebra.taping import ball_of, term_of
 from symglm.algebra.text import as_text
@@ -29,7 +30,7 @@ from symglm.inputs.reading import as_number
 from symglm.inputs.validity import check_channel, check_steepness
 from symglm.methods.certified import advised
 from symglm.methods.choice import as_digits, bits_for, method_named
-from symglm.methods.plausibility import check_estimate, closed_ball, in_range, midpoint, within
+from symglm.methods.plausibility import check_estimate, check_finite_slope, closed_ball, in_range, midpoint, within
 from symglm.methods.protocol import Point
 from symglm.methods.refinement import Values, in_floats, refine, rough_sizes
 from symglm.methods.value_arrays import ValueArray
@@ -99,6 +100,8 @@ def _result(source: Channel | Distribution, problem: ScalarProblem, digits: int,
         infinite = () if point.v != 0 else ("dpsi_dq",) if point.noise != 0 else ("dpsi_dq", "psi")
         for name, value in values.items():
             check_estimate(name, value, closed[name], name in infinite)
+        if method_name != "certified" and point.v == 0 and point.noise is not sp.oo and "dpsi_dq" in values:
+            check_finite_slope(values["dpsi_dq"], lower(source).branches, point.q)
         return _in_range(values, closed["rho_out"])
 
     def package(values: Values) -> ScalarResult:
@@ -153,7 +156,10 @@ def labelled(value: Value, closed_form: sp.Expr | None) -> Value:
     is_readable = all(
         max(abs(part.p), part.q) < 10 ** (2 * limits.NUMBER_DIGITS) for part in closed_form.atoms(sp.Rational)
     )
-    return replace(value, closed_form=as_text(closed_form)) if is_readable else value
+    # To order the terms of a sum SymPy evaluates them, which takes long if they cancel.
+    with suppress(InputError), limited_effort(OPTIONAL):
+        return replace(value, closed_form=as_text(closed_form)) if is_readable else value
+    return value
 
 
 def as_non_negative(given: Any, name: str) -> sp.Expr:

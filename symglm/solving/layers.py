@@ -61,5 +61,5 @@ def layer_informations(chain: Chain, readout: sp.Expr, digits: int, method: str)
                 if all(value._is_accurate for layer in best for value in layer.values()):
                     return best
         except AccuracyError as error:
-            raise carrying(error, best) from None
+            raise carrying(error, best, method) from None
     raise AccuracyError(f"{digits} digits were not reached.", best)

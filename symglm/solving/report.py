@@ -6,6 +6,7 @@ from functools import partial
 from flint import arb
 
 from symglm.formula.precision import widened
+from symglm.methods.plausibility import within
 from symglm.proof.solve import quantities
 from symglm.proof.solve.chain import INFINITY, State
 from symglm.proof.solve.optimum import second_moments
@@ -23,6 +24,11 @@ from symglm.solving.theorems import coverage
 
 # The fixed points that are neither the best nor the uninformed one are refined in floats, to this many digits.
 _ROUGH_DIGITS = 12
+
+
+def _parts_of(rho: tuple[Value, ...], parts: tuple[Value, ...]) -> tuple[Value, ...]:
+    """Errors or overlaps, with each midpoint between 0 and that of its layer's second moment."""
+    return tuple(within(part, 0, whole.mid) for part, whole in zip(parts, rho, strict=False))
 
 
 class _Report:
@@ -67,7 +73,7 @@ class _Report:
         found |= {"log_partition": log_partition(balls, self.cost)} if balls.noise > 0 else {}
         return {name: self.value(ball, best.doubt) for name, ball in found.items()}
 
-    def fixed_point(self, branch: SolutionBranch, free_entropy: Value) -> FixedPoint:
+    def fixed_point(self, branch: SolutionBranch, free_entropy: Value, rho: tuple[Value, ...]) -> FixedPoint:
         """`free_entropy` is that of the best one."""
         chain, best, is_best = self._chain, self.best, branch in self.best.branches
         finding = best if is_best else self.uninformed
@@ -85,13 +91,13 @@ class _Report:
             source, point = (chain, finding.estimates[branch]) if branch in finding.estimates else (floats, rough)
             errors = self._errors_at(source, branch, point)
             values = point_values(chain.balls, errors, point.state[chain.links :], self.value)
-        signals = zip(values.r, branch.r, strict=True)
+        signals, layer_mmse = zip(values.r, branch.r, strict=True), _parts_of(rho, values.layer_mmse)
         return FixedPoint(
             free_entropy=free_entropy,
-            mmse=values.layer_mmse[0],
-            layer_mmse=values.layer_mmse,
-            q=values.q,
-            r=tuple(r if r is not None and guess < math.inf else self.value(arb(guess)) for r, guess in signals),
+            mmse=layer_mmse[0],
+            layer_mmse=layer_mmse,
+            q=_parts_of(rho, values.q),
+            r=tuple(self.value(arb(guess)) if r is None or guess == math.inf else within(r, 0) for r, guess in signals),
             stable=branch.stable,
             best=is_best,
             reached_from=tuple(name for name in ("uninformed", "informed") if getattr(self._found, name) == branch),
@@ -103,19 +109,22 @@ def solution(solvers: Solvers, chain: Chain, goal: int, tolerance: arb) -> Solut
     report, balls = _Report(solvers, chain, goal, tolerance), solvers[chain].chain.balls
     amount = information(partial(solvers.least_cost, goal, tolerance), chain)
     is_certified = solvers.method == "certified"
-    errors, errors_amp, values = report.errors(report.best), report.errors(report.uninformed), report.at_optimum()
+    rho = second_moments(balls, solvers.digits) if is_certified else tuple(map(report.value, balls.moments))
+    errors, errors_amp = (_parts_of(rho, report.errors(finding)) for finding in (report.best, report.uninformed))
+    values = report.at_optimum()
+    mutual = amount.value("certified", solvers.digits) if is_certified else report.value(amount.ball)
     is_covered, theorem = coverage(chain)
     return Solution(
         free_entropy=values["free_entropy"],
         log_partition=values.get("log_partition"),
-        mutual_information=amount.value("certified", solvers.digits) if is_certified else report.value(amount.ball),
+        mutual_information=within(mutual, 0),
         mmse=errors[0],
         mmse_amp=errors_amp[0],
-        generalization_error=values["generalization_error"],
-        rho=second_moments(balls, solvers.digits) if is_certified else tuple(map(report.value, balls.moments)),
+        generalization_error=within(values["generalization_error"], 0),
+        rho=rho,
         layer_mmse=errors,
         layer_mmse_amp=errors_amp,
-        fixed_points=tuple(report.fixed_point(b, values["free_entropy"]) for b in solvers[chain].found.branches),
+        fixed_points=tuple(report.fixed_point(b, values["free_entropy"], rho) for b in solvers[chain].found.branches),
         covered_by_theorem=is_covered,
         theorem=theorem,
         notes=_notes(report, chain, amount.ball),

@@ -52,7 +52,7 @@ def _solve(chain: Chain, found: Landscape, digits: int, method: str) -> Solution
             if not (short := _short_of_digits(best)):
                 return best
     except AccuracyError as error:
-        raise carrying(error, best) from None
+        raise carrying(error, best, method) from None
     raise AccuracyError(f"{digits} digits were not reached for {', '.join(short)}.", best)
 
 

@@ -1,5 +1,7 @@
 """What holds for the results of every method: their range, their refusals, and arrays of them."""
 
+import math
+
 import numpy as np
 import pytest
 from flint import arb
@@ -98,3 +100,23 @@ def test_arrays_broadcast():
 def test_bad_arrays(q, r, method, message):
     with pytest.raises(sg.InputError, match=message):
         sg.psi_hidden("z", q, r, 1, method=method)
+
+
+@pytest.mark.parametrize("method", ["float", "mpmath"])
+def test_a_far_pole_of_the_fisher_information_is_not_taken_for_zero(method):
+    channel = sg.Channel("A*sqrt(relu(z - 40))", {"A": "uniform(1, 2)"})
+    with pytest.raises(sg.AccuracyError, match="infinitely steep"):
+        sg.psi_output(channel, 1, 1, 1, method=method, digits=3)
+
+
+def test_a_narrow_feature_in_a_variable_is_valid_input():
+    channel = sg.Channel("exp(-(A - 3)^2*1e10)", {"A": "normal()"})
+    mean = math.exp(-9e10 / (1 + 2e10)) / math.sqrt(1 + 2e10)
+    assert float(sg.expect(channel, digits=6)) == pytest.approx(mean, rel=1e-6, abs=0)
+
+
+@pytest.mark.parametrize("method", ["certified", "float"])
+def test_the_midpoints_of_a_solve_stay_in_range(method):
+    solution = sg.solve(sg.Model("rademacher", [sg.Layer("z^2", "1/10")], noise=1), method=method, digits=3)
+    for point in solution.fixed_points:
+        assert all(0 <= part.mid <= solution.rho[0].mid for part in (*point.q, *point.layer_mmse))

@@ -8,7 +8,7 @@ from math import prod
 import sympy as sp
 
 from symglm.algebra.functions import x, z
-from symglm.analysis.slopes import slope_of
+from symglm.analysis.slopes import TYPICAL, slope_of
 from symglm.errors import AccuracyError
 from symglm.methods.mpmath.arithmetic import INFINITY, ONE, exactly, mpfr
 from symglm.methods.mpmath.landmarks import halfway
@@ -25,8 +25,6 @@ _OCTAVES, _JOINT_REACH = 20, 1000
 _UNITS_ACROSS = 16
 # In deviations of z. Every few of them take a panel.
 _FARTHEST = 20_000
-# Not round, so that it is no special point.
-_TYPICAL = sp.Rational(9, 7)
 _UNREACHED = "The mpmath method does not reach that far."
 # Bounds that are still too wide after so many stretches are given up for values at points.
 _MOST_STRETCHES = 1500
@@ -110,7 +108,7 @@ def _size(branch: Branch, sight: Sight) -> sp.Expr:
 
 
 def _along(variable: sp.Symbol, size: sp.Expr) -> sp.Expr:
-    return size.xreplace(dict.fromkeys(size.free_symbols - {variable}, _TYPICAL))
+    return size.xreplace(dict.fromkeys(size.free_symbols - {variable}, TYPICAL))
 
 
 def _in_deviations(size: sp.Expr, deviation: mpfr) -> sp.Expr:
@@ -125,7 +123,7 @@ def _density(name: sp.Symbol, shape: Shape, found: Support) -> sp.Expr:
 def reach_of(branches: Sequence[Branch], sight: Sight, deviation: mpfr, quad: Quadrature) -> mpfr:
     """How many deviations of z matter."""
     size = sp.Add(*(_in_deviations(_along(z, _size(branch, sight)), deviation) for branch in branches))
-    _check_digits(size, z, quad.numbers.number(_TYPICAL), quad)
+    _check_digits(size, z, quad.numbers.number(TYPICAL), quad)
     windows = (
         w for side in (-ONE, ONE) for w in _heavy_windows(size, z, side * quad.reach, side, side * INFINITY, quad)
     )
