@@ -18,7 +18,7 @@ from symglm.proof.plane.plane import Axis
 _FEW_ATOMS = 1500
 _DEEPEST_LATTICE = -131.0
 """Below this logarithm of a tolerance, the smallest weights of a lattice are lost in floats."""
-_CARES = (3, 9)
+_CARES = (3, 9, 60)
 """The tiles resolve the posterior wherever the integrand is above exp(−care) times the tolerance."""
 # The side of a tile; that of a subtile, times the posterior deviation; and the overhang of an ellipse, over its height.
 _TILE, _SUBTILE, _OVERHANG = 0.5, 0.7, 0.5
@@ -75,4 +75,7 @@ def plan_patch(cloud: Cloud, on_tiles: Callable[[Tiling], PatchBounds]) -> Patch
         heights = [_heights(bounds, axis, care) for axis in (0, 1)]
         if (panels := plan_panels(bounds.raised_to(heights), lengths, bounds.goals.log_unit)) is not None:
             return tiling, heights, panels, plan_blocks(bounds, panels)
+        if plane.axes[1] is Axis.COUNTED:
+            # A count that is too rare to have a bound must not share a panel with a likely one.
+            lengths[1] = 1
     raise AccuracyError("The density has zeros too close to the real axis.")

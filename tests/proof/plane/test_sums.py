@@ -165,3 +165,8 @@ def test_a_statistic_that_is_all_rounding():
     point = {"q": "0.99999999891586", "rho": 1, "noise": 0.5}
     found, estimate = (sg.psi_output("sign", **point, digits=9, method=way).dpsi_dq for way in ("certified", "float"))
     assert abs(found.mid - estimate.mid) <= found.radius + estimate.radius < 1e-8 * estimate.mid
+
+
+def test_rare_counts_beside_likely_ones():
+    found = sg.psi_output("poisson(rate=1.78*sigmoid(z))", 5700, 6000, 0, digits=5).psi
+    assert found.grade == "certified" and abs(found.mid + 0.9240282) < found.radius + 2.2e-6
