@@ -16,6 +16,8 @@ from symglm.formula.precision import from_fraction, to_fraction, working_precisi
 from symglm.formula.tape import ENDLESS, ONE, POSITIVE, SWITCHES, ZERO, Node, as_select, factors, node, replaced, terms
 
 _PRECISIONS = (64, 512, 8192)
+# Each further sigmoid doubles the length of a common denominator.
+_MOST_STEPS = 4
 
 
 def is_endless(end: Node) -> bool:
@@ -141,7 +143,7 @@ def uncancelled(formula: Node) -> Node:
     """A sum that cancels in a tail, such as 1 − tanh², as a product, if each Φ and σ then is a factor of its own."""
     steps = [part for part in formula.parts() if part.op in ("Phi", "sigmoid") and part.free_symbols]
     as_atoms = {part: node(f"step {part.key.hex()}") for part in steps if part.op == "sigmoid"}
-    for names in (as_atoms, {}) if steps and len(terms(formula)) > 1 else ():
+    for names in (as_atoms, {}) if 0 < len(steps) <= _MOST_STEPS and len(terms(formula)) > 1 else ():
         with suppress(NoProofError):
             same = replaced(factored(replaced(formula, names)), {name: part for part, name in names.items()})
             sums = (base for base, _ in factors(same) if base.op == "sum")

@@ -75,3 +75,8 @@ def test_a_line_with_no_value_at_zero():
 @pytest.mark.parametrize("method", METHODS)
 def test_a_step_whose_test_is_always_zero(method):
     assert sg.expect("heaviside(floor(z) + ceil(-z), z - pi/4)", method=method, digits=4).contains("-pi/4")
+
+
+def test_a_long_sum_of_steps_is_not_factored():
+    formula = " + ".join(f"tanh({n}*z - 1/{n + 2})" for n in range(1, 15))
+    assert 100 < sg.psi_hidden(formula, 0, 0, 1, method="float").rho_out < 14**2
