@@ -103,6 +103,9 @@ def _over_z(text, others, integrand, tolerance, precise):
         unresolved = (near | known.any(axis=1) & ~known.all(axis=1)) * (density + 4 * abs(values)).max(axis=1)
         # The outermost panels count as error too, for what lies beyond them.
         lasting = 10 * (abs(z[:, CENTRE]) > 12.1) * abs(values).max(axis=1)
+        # If the integrand still rises at the very end, anything may lie beyond.
+        is_rising = (abs(z).max(axis=1) > 13.9) & (abs(values).argmax(axis=1) == abs(z).argmax(axis=1))
+        lasting[is_rising & (lasting > 1)] *= 1e100
         if len(rows := np.flatnonzero(~near & (reading.doubtful | ~known)[:, CENTRE])):
             lasting[rows] += 2 * _rechecked(text, variables, reading, rows) * density[rows].max(axis=1)
         return values, unresolved, lasting

@@ -156,3 +156,9 @@ def test_a_slice_of_the_run():
     assert [line(found) for found in trials if found.outcome in FAULTS] == []
     # Refusing everything would be no proof of soundness.
     assert Counter(found.outcome for found in trials)["right"] >= 50
+
+
+def test_the_judge_admits_that_mass_lies_beyond_its_range():
+    question = asked("Piecewise(((2*z - sqrt(2))^(2*z - sqrt(2)), 2*z > sqrt(2)), (0, True))", "second moment")
+    truth = truth_of(question)
+    assert abs(truth.value - 1.43628243510127e36) < truth.error
