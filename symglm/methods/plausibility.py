@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import mpmath
 import sympy as sp
@@ -11,6 +12,8 @@ from flint import arb
 from symglm.algebra.functions import z
 from symglm.algebra.settling import replaced
 from symglm.algebra.taping import ball_of
+from symglm.analysis.lowering import lower
+from symglm.analysis.questions import is_continuous
 from symglm.analysis.slopes import TYPICAL, is_steep
 from symglm.errors import AccuracyError, InputError, NoProofError
 from symglm.model.lowering import Branch
@@ -69,6 +72,14 @@ def check_finite_slope(slope: Value, branches: Iterable[Branch], rho: sp.Expr) -
         held = {name: TYPICAL for name, _ in branch.variables}
         if is_steep(replaced(branch.formula, held, z), _SAMPLED_DEVIATIONS * float(sp.sqrt(rho))):
             raise AccuracyError("The formula is infinitely steep far out, so the slope in q may be infinite.")
+
+
+def check_infinite_slope(slope: Value, source: Any) -> None:
+    """At q = ρ and with noise. Beside a corner, as in asin(cos(z)), rounding can pass for a pole."""
+    branches = lower(source).branches
+    is_curve = len(branches) == 1 and not branches[0].variables
+    if is_curve and not slope._is_finite and is_continuous(source) and not is_steep(branches[0].formula):
+        raise AccuracyError("The slope in q seems infinite, but the formula shows no jump or pole that would cause it.")
 
 
 def check_float_radii(values: Mapping[str, Value], scales: Mapping[str, arb], digits: int, best: object) -> None:

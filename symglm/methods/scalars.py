@@ -30,7 +30,15 @@ from symglm.inputs.reading import as_number
 from symglm.inputs.validity import check_channel, check_steepness
 from symglm.methods.certified import advised
 from symglm.methods.choice import as_digits, bits_for, method_named
-from symglm.methods.plausibility import check_estimate, check_finite_slope, closed_ball, in_range, midpoint, within
+from symglm.methods.plausibility import (
+    check_estimate,
+    check_finite_slope,
+    check_infinite_slope,
+    closed_ball,
+    in_range,
+    midpoint,
+    within,
+)
 from symglm.methods.protocol import Point
 from symglm.methods.refinement import Values, in_floats, refine, rough_sizes
 from symglm.methods.value_arrays import ValueArray
@@ -102,6 +110,8 @@ def _result(source: Channel | Distribution, problem: ScalarProblem, digits: int,
             check_estimate(name, value, closed[name], name in infinite)
         if method_name != "certified" and point.v == 0 and point.noise is not sp.oo and "dpsi_dq" in values:
             check_finite_slope(values["dpsi_dq"], lower(source).branches, point.q)
+            if point.noise != 0:
+                check_infinite_slope(values["dpsi_dq"], source)
         return _in_range(values, closed["rho_out"])
 
     def package(values: Values) -> ScalarResult:

@@ -120,3 +120,8 @@ def test_the_midpoints_of_a_solve_stay_in_range(method):
     solution = sg.solve(sg.Model("rademacher", [sg.Layer("z^2", "1/10")], noise=1), method=method, digits=3)
     for point in solution.fixed_points:
         assert all(0 <= part.mid <= solution.rho[0].mid for part in (*point.q, *point.layer_mmse))
+
+
+def test_rounding_beside_a_corner_is_not_taken_for_a_pole():
+    with pytest.raises(sg.AccuracyError, match="seems infinite"):
+        sg.psi_output("asin(cos(z))", 1, 1, "1/2", method="float")
